@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from benchmarks import footprint, quality, speed
-from sayso_backend.engine.cores import usable_cores
+from sayso_backend.engine.devices.cores import usable_cores
 from tests.support.servers import started
 from tests.support.speech import read_clips
 

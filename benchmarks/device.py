@@ -18,8 +18,8 @@ import gguf
 import grpc
 import numpy as np
 
-from sayso_backend.engine.binding import ggml
-from sayso_backend.engine.device import find_device
+from sayso_backend.engine.devices.binding import ggml
+from sayso_backend.engine.devices.device import find_device
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.runtime import Engine, EngineOptions

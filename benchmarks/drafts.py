@@ -13,10 +13,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sayso_backend.engine.device import find_device
+from sayso_backend.capabilities import DraftCounts, ModelOptions, Task
+from sayso_backend.engine.devices.device import find_device
 from sayso_backend.engine.runtime import Engine, EngineOptions
-from sayso_backend.models.capabilities import DraftCounts, ModelOptions, Task
-from sayso_backend.store.shelf import Shelf
+from sayso_backend.store.registry import ModelRegistry
 from tests.support.engines import open_model
 from tests.support.servers import sayso
 from tests.support.speech import read_clips
@@ -119,9 +119,9 @@ def main():
         return
     clips = [clip.samples[: 30 * RATE] for clip in read_clips(options.speech)[:: options.every]]
     with tempfile.TemporaryDirectory() as scratch:
-        shelf = Shelf(home := options.home or Path(scratch), "auto", {})
+        registry = ModelRegistry(home := options.home or Path(scratch), "auto", {})
         sayso("pull", "--home", home, *(names := (options.model, options.draft_model)))
-        target, draft = (shelf.path(shelf.entry(name).source) for name in names)
+        target, draft = (registry.path(registry.entry(name).source) for name in names)
         for source, companions in ((partials, ()), (smaller, (draft,))):
             if options.only in (None, source.__name__):
                 asyncio.run(measure(source, target, companions, clips, options))

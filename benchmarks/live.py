@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso_backend.engine.cores import usable_cores
+from sayso_backend.engine.devices.cores import usable_cores
 from tests.support.realtime import COMPLETED, DELTA, RATE, connect, pcm, silence, through_livekit
 from tests.support.servers import memory, started
 from tests.support.speech import decode, read_clips, word_error_rate

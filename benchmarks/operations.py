@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso_backend.engine.arena import PlainArena
-from sayso_backend.engine.binding import ggml
-from sayso_backend.models.capabilities import Synthesizer, Task
+from sayso_backend.capabilities import Synthesizer, Task
+from sayso_backend.engine.compute.arena import PlainArena
+from sayso_backend.engine.devices.binding import ggml
 from tests.support.engines import PLAIN_STYLE, open_model, run
 from tests.support.speech import SENTENCES, decode
 

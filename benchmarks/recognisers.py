@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso_backend.engine.cores import usable_cores
+from sayso_backend.engine.devices.cores import usable_cores
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.support import transcribe_cpp
 from tests.support.servers import memory, started

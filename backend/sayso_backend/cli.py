@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sayso_backend.errors import SaysoError
 from sayso_backend.settings import BackendSettings
-from sayso_backend.store.shelf import Shelf
+from sayso_backend.store.registry import ModelRegistry
 from sayso_common.flags import Parser, StartupError, flag_parser, load_settings, parse_flags
 from sayso_common.tables import print_table
 
@@ -32,9 +32,9 @@ def _parser(name: str, about: str, *settings: str) -> Parser:
     )
 
 
-def _shelf(given: dict[str, object]) -> Shelf:
+def _registry(given: dict[str, object]) -> ModelRegistry:
     settings = load_settings(BackendSettings, given)
-    return Shelf(settings.home, settings.weight_type, settings.models)
+    return ModelRegistry(settings.home, settings.weight_type, settings.models)
 
 
 @_command
@@ -42,8 +42,8 @@ def backend(argv: list[str]) -> None:
     given = parse_flags("sayso backend", "Serve speech models over gRPC.", BackendSettings.model_fields, argv)
     settings = load_settings(BackendSettings, given)
 
+    from sayso_backend.service.front.server import serve
     from sayso_backend.service.logs import log_to_stderr
-    from sayso_backend.service.server import serve
 
     log_to_stderr(settings.log_level)
     asyncio.run(serve(settings))
@@ -61,17 +61,17 @@ def pull(argv: list[str]) -> None:
         "--from", type=Path, metavar="FOLDER", help="Take the maker's files from here, not the hub."
     )
     given = vars(parser.parse_args(argv))
-    shelf = _shelf(given)
-    choices = [choice for name in given["names"] for choice in shelf.named(name)]
+    registry = _registry(given)
+    choices = [choice for name in given["names"] for choice in registry.named(name)]
 
     from sayso_backend.store import pull as store
 
     for entry in {choice.entry.name: choice.entry for choice in choices}.values():
         print(f"Licence of {entry.name}: {entry.license or 'not known'}")
     for source in dict.fromkeys(source for choice in choices for source in choice.sources):
-        if not shelf.has(source):
-            store.pull(source, shelf.path(source), shelf.weight_type, given.get("from"))
-        print(shelf.path(source))
+        if not registry.has(source):
+            store.pull(source, registry.path(source), registry.weight_type, given.get("from"))
+        print(registry.path(source))
 
 
 @_command
@@ -91,12 +91,12 @@ def convert(argv: list[str]) -> None:
 @_command
 def models(argv: list[str]) -> None:
     parser = _parser("models", "List the models, and which are downloaded.", "home", "weight_type", "models")
-    shelf = _shelf(vars(parser.parse_args(argv)))
+    registry = _registry(vars(parser.parse_args(argv)))
     rows = []
-    for entry in shelf.entries.values():
-        family = shelf.family(entry)
+    for entry in registry.entries.values():
+        family = registry.family(entry)
         task, level = (family.abilities[0], family.level) if family else ("", "")
-        rows.append((entry.name, task, level, "yes" if shelf.has(entry.source) else "no", entry.license))
+        rows.append((entry.name, task, level, "yes" if registry.has(entry.source) else "no", entry.license))
     print_table(["MODEL", "TASK", "LEVEL", "DOWNLOADED", "LICENCE"], rows)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 
-from sayso_backend.engine.device import cpu_features, devices
+from sayso_backend.engine.devices.device import cpu_features, devices
 from sayso_backend.engine.writer import Precision
 
 # Instructions that matter for speed, under ggml's names and Linux's.

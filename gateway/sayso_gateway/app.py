@@ -13,10 +13,10 @@ from starlette.middleware.cors import CORSMiddleware
 
 from sayso_common.telemetry import Telemetry
 from sayso_gateway.backends import Backends, Pools, tls_credentials
+from sayso_gateway.concurrency import ConcurrencyLimit
 from sayso_gateway.context import Context
 from sayso_gateway.errors import ApiError
 from sayso_gateway.middleware import Admission, Exchange
-from sayso_gateway.places import Places
 from sayso_gateway.pronunciations import read_pronunciations
 from sayso_gateway.replies import error_reply
 from sayso_gateway.routes import lists, operations, page, realtime, speech, transcription, voices
@@ -50,7 +50,7 @@ def create_app(settings: GatewaySettings, own_backend: str | None = None) -> Fas
     credentials = tls_credentials(settings)
     telemetry = Telemetry("sayso-gateway", scraped=True)
     store = VoiceStore(settings.home / "voices")
-    requests = Places(settings.max_http_requests, "requests (--max-http-requests)")
+    requests = ConcurrencyLimit(settings.max_http_requests, "requests (--max-http-requests)")
     draining = asyncio.Event()
 
     @asynccontextmanager

@@ -7,7 +7,7 @@ from starlette.requests import HTTPConnection
 
 from sayso_common.telemetry import Telemetry
 from sayso_gateway.backends import Backends
-from sayso_gateway.places import Places
+from sayso_gateway.concurrency import ConcurrencyLimit
 from sayso_gateway.settings import GatewaySettings
 from sayso_gateway.voices.speaking import Speaker
 from sayso_gateway.voices.store import VoiceStore
@@ -21,7 +21,7 @@ class Context:
     voices: VoiceStore
     speaker: Speaker
     telemetry: Telemetry
-    requests: Places
+    requests: ConcurrencyLimit
     draining: asyncio.Event
 
     @staticmethod

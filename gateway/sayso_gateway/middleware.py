@@ -15,8 +15,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sayso_common.telemetry import Span, Telemetry, measures
 from sayso_common.tidying import Tidier
 from sayso_gateway.backends import Origin
+from sayso_gateway.concurrency import ConcurrencyLimit
 from sayso_gateway.errors import ApiError
-from sayso_gateway.places import Places
 from sayso_gateway.replies import error_reply
 from sayso_gateway.settings import GatewaySettings
 
@@ -182,12 +182,12 @@ class _Exchange:
 class Admission:
     """Checks the key and the queue's depth, before any of the body is read."""
 
-    def __init__(self, app: ASGIApp, settings: GatewaySettings, requests: Places) -> None:
+    def __init__(self, app: ASGIApp, settings: GatewaySettings, requests: ConcurrencyLimit) -> None:
         self._app = app
         self._keys = [key.get_secret_value().encode() for key in settings.api_key]
         self._origins = [origin.rstrip("/") for origin in settings.cors_origin]
         self._requests = requests
-        self._sockets = Places(settings.max_sockets, "sockets (--max-sockets)")
+        self._sockets = ConcurrencyLimit(settings.max_sockets, "sockets (--max-sockets)")
         self._tidier = Tidier(lambda: bool(requests.taken))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

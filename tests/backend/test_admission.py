@@ -5,7 +5,7 @@ import grpc
 import pytest
 
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.service.admission import Admission
+from sayso_backend.service.front.admission import Admission
 from sayso_backend.settings import BackendSettings
 from sayso_common.telemetry import Telemetry
 

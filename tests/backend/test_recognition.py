@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sayso_backend.capabilities import Task, Token, Transcript
+from sayso_backend.decoding import recognition
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.models import recognition
-from sayso_backend.models.capabilities import Task, Token, Transcript
 from sayso_backend.pipelines.transcription import Transcription
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.support.speech import SENTENCES

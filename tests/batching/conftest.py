@@ -1,6 +1,6 @@
 import pytest
 
-from sayso_backend.engine.batcher import Batcher
+from sayso_backend.engine.scheduler.batcher import Batcher
 from tests.qwen3_tts.conftest import one_thread, tiny  # noqa: F401
 
 
@@ -15,5 +15,5 @@ def batches(monkeypatch):
 
     monkeypatch.setattr(Batcher, "_run", counted)
     monkeypatch.setattr("sayso_backend.engine.leases._SLICE_SECONDS", 0)  # so that no clock orders the steps
-    monkeypatch.setattr("sayso_backend.engine.batcher._GATHER_SECONDS", 20)
+    monkeypatch.setattr("sayso_backend.engine.scheduler.batcher._GATHER_SECONDS", 20)
     return sizes

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from sayso_backend.engine.policy import LONG_SECONDS
+from sayso_backend.engine.scheduler.policy import LONG_SECONDS
 from tests.engine.tiny import INPUT, Rig, write
 
 

@@ -5,13 +5,13 @@ import asyncio
 import numpy as np
 import pytest
 
+from sayso_backend.decoding.generation import Generator
+from sayso_backend.engine.cache.prefill_cache import PrefillCache
+from sayso_backend.engine.cache.snapshots import Snapshot
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
-from sayso_backend.engine.prefill_cache import PrefillCache
-from sayso_backend.engine.snapshots import Snapshot
 from sayso_backend.errors import ModelFileError
-from sayso_backend.models.generation import Generator
 from tests.batching.support import assert_same_logits, serve, together, until
 from tests.qwen3_tts.test_generation import CODES, cloned, needs
 from tests.support.engines import PLAIN_STYLE, distance, open_model
@@ -96,8 +96,8 @@ def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(
 ):
     if as_on_a_gpu:
         monkeypatch.setattr(WeightGroup, "trace", lambda _, *call: Graph(*call, on_cpu=False, exact=True))
-        monkeypatch.setattr("sayso_backend.engine.batcher._CPU_WIDTHS", (1, 4, 16))
-        monkeypatch.setattr("sayso_backend.engine.bank.Bank.computes_aside", True)
+        monkeypatch.setattr("sayso_backend.engine.scheduler.batcher._CPU_WIDTHS", (1, 4, 16))
+        monkeypatch.setattr("sayso_backend.engine.cache.bank.Bank.computes_aside", True)
     first, second, brief, doomed, late = speakers = [each.again(model) for each in alone]
 
     async def work(start, engine):
@@ -152,7 +152,7 @@ def test_graphs_do_not_depend_on_who_is_in_the_batch(model, alone, batches, monk
 
 @pytest.mark.parametrize("aside", [False, True])
 def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, monkeypatch, aside):
-    monkeypatch.setattr("sayso_backend.engine.bank.Bank.computes_aside", aside)
+    monkeypatch.setattr("sayso_backend.engine.cache.bank.Bank.computes_aside", aside)
 
     class Poisoned(Speaker):
         def accept(self, script, outputs):
@@ -180,8 +180,8 @@ def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, 
 
 
 def test_a_request_that_outgrows_the_bank_goes_on_alone(model, alone, batches, monkeypatch):
-    monkeypatch.setattr("sayso_backend.models.generation.SHARED_POSITIONS", 40)
-    monkeypatch.setattr("sayso_backend.engine.batcher._GROWING_ROOM", 4)
+    monkeypatch.setattr("sayso_backend.decoding.generation.SHARED_POSITIONS", 40)
+    monkeypatch.setattr("sayso_backend.engine.scheduler.batcher._GROWING_ROOM", 4)
     speakers = [each.again(model) for each in alone[:2]]
     assert together(model, abreast(*speakers), parallel=2) == [None, None]
     for speaker in speakers:

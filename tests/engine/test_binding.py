@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from sayso_backend.doctor import advice
-from sayso_backend.engine.binding import ABSENT_SYMBOLS, ggml, tolerating_absent_symbols
-from sayso_backend.engine.cores import usable_cores
-from sayso_backend.engine.device import cpu_features, find_device
+from sayso_backend.engine.devices.binding import ABSENT_SYMBOLS, ggml, tolerating_absent_symbols
+from sayso_backend.engine.devices.cores import usable_cores
+from sayso_backend.engine.devices.device import cpu_features, find_device
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.writer import Writer
 from sayso_backend.errors import DeviceError

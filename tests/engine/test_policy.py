@@ -4,7 +4,14 @@ import random
 
 import pytest
 
-from sayso_backend.engine.policy import LONG_SECONDS, MOST_PASSES, PATIENCE_SECONDS, Account, Policy, Presence
+from sayso_backend.engine.scheduler.policy import (
+    LONG_SECONDS,
+    MOST_PASSES,
+    PATIENCE_SECONDS,
+    Account,
+    Policy,
+    Presence,
+)
 
 TICK = 0.05
 

@@ -8,10 +8,10 @@ import os
 import numpy as np
 import pytest
 
-from sayso_backend.engine import policy
-from sayso_backend.engine.arena import PlainArena
-from sayso_backend.engine.device import find_device
-from sayso_backend.engine.policy import Presence
+from sayso_backend.engine.compute.arena import PlainArena
+from sayso_backend.engine.devices.device import find_device
+from sayso_backend.engine.scheduler import policy
+from sayso_backend.engine.scheduler.policy import Presence
 from sayso_backend.engine.tensor import ShapeError
 from sayso_backend.errors import DeviceError, ModelFileError
 from tests.engine.tiny import INPUT, LAYERS, WIDTH, Rig, write

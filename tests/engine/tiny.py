@@ -4,7 +4,7 @@ import asyncio
 
 import numpy as np
 
-from sayso_backend.engine.device import find_device
+from sayso_backend.engine.devices.device import find_device
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import StatePool, WeightGroup
 from sayso_backend.engine.memory import Stored

@@ -5,11 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
+from sayso_backend.capabilities import Style
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.writer import Precision
-from sayso_backend.models.capabilities import Style
 from sayso_backend.models.kokoro import convert, signal
 from sayso_backend.models.kokoro import model as kokoro
 from sayso_backend.models.kokoro.config import BINS, FRAME_SAMPLES, MAX_PHONEMES

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from sayso_backend.engine.arena import PlainArena
-from sayso_backend.engine.device import cpu
+from sayso_backend.engine.compute.arena import PlainArena
+from sayso_backend.engine.devices.device import cpu
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.signal_ops import snake
+from sayso_backend.engine.ops.signal import snake
 from sayso_backend.errors import InvalidRequest, ModelFileError
 from sayso_backend.models.kokoro.phonemes import VOICE_LANGUAGES, espeak_language, pronounce
 from sayso_backend.models.kokoro.timing import cuts, paced

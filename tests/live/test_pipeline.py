@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import grpc
 import pytest
 
-from sayso_backend.models.capabilities import DraftCounts, Transcript
+from sayso_backend.capabilities import DraftCounts, Transcript
 from sayso_backend.pipelines.live import LiveTranscription
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.support.realtime import RATE

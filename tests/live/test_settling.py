@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sayso_backend.models.capabilities import Token
+from sayso_backend.capabilities import Token
 from sayso_backend.pipelines.settling import Reading, Settler
 
 

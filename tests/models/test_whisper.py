@@ -17,9 +17,9 @@ from transformers import (
     WhisperTokenizer,
 )
 
+from sayso_backend.capabilities import LeadIn, Segment, Task, Token
 from sayso_backend.errors import InvalidRequest, ModelFileError
 from sayso_backend.layers import basic
-from sayso_backend.models.capabilities import LeadIn, Segment, Task, Token
 from sayso_backend.models.whisper.alignment import add_words, best_path
 from sayso_backend.models.whisper.decoding import Attempt, Decoding, constrain, echoes
 from sayso_backend.store.pull import convert

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 from sayso_backend.engine.dtypes import DType
-from sayso_backend.engine.header import TextList
+from sayso_backend.engine.files.header import TextList
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.writer import Writer
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from sayso_backend.models.capabilities import Task
+from sayso_backend.capabilities import Task
 from tests.support import engines
 from tests.support.engines import distance
 

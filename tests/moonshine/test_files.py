@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
+from sayso_backend.capabilities import Task
 from sayso_backend.errors import ModelFileError
-from sayso_backend.models.capabilities import Task
 from sayso_backend.store.pull import convert
 from tests.moonshine.checkpoint import rewrite
 from tests.moonshine.stages import sound, transcribe

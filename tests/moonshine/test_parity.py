@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sayso_backend.models.capabilities import Task
+from sayso_backend.capabilities import Task
 from sayso_backend.models.moonshine_streaming import encoder as sliding
 from sayso_backend.store.pull import convert
 from tests.moonshine.checkpoint import rewrite

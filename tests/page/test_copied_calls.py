@@ -80,7 +80,7 @@ def test_each_call_runs_with_any_text(page, site, recording, tmp_path, client, e
 def test_a_long_text_passes_through_the_shell_unchanged(page, site, client, execute):
     bodies = []
 
-    class Keeper(BaseHTTPRequestHandler):
+    class WorkerSupervisor(BaseHTTPRequestHandler):
         def do_POST(self):
             bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
             self.send_response(200)
@@ -90,7 +90,7 @@ def test_a_long_text_passes_through_the_shell_unchanged(page, site, client, exec
     text = f"{AWKWARD}\nJSON\n{UNSEEN}" + "More than one argument can hold. " * 4200
     speak.get_by_label("Text").fill(text)
     speak.get_by_label("Speed").fill("1.5")
-    with HTTPServer(("127.0.0.1", 0), Keeper) as server:
+    with HTTPServer(("127.0.0.1", 0), WorkerSupervisor) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         execute(copy(speak, client).replace(site.url, f"http://127.0.0.1:{server.server_port}"))
     assert bodies == [{"model": "piper", "voice": "alloy", "input": text, "speed": 1.5}]

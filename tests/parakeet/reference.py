@@ -8,8 +8,8 @@ import numpy as np
 import torch
 import transformers
 
+from sayso_backend.capabilities import Task
 from sayso_backend.layers.fast_conformer import log_mel
-from sayso_backend.models.capabilities import Task
 from tests.parakeet.support import sound
 from tests.support.engines import distance, run
 

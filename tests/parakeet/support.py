@@ -1,10 +1,10 @@
 import numpy as np
 
+from sayso_backend.capabilities import Task
 from sayso_backend.engine.dtypes import DType
-from sayso_backend.engine.header import TextList
+from sayso_backend.engine.files.header import TextList
 from sayso_backend.engine.model_file import FORMAT_KEY, ModelFile
 from sayso_backend.engine.writer import Writer
-from sayso_backend.models.capabilities import Task
 from tests.support.engines import run
 
 # Unlike the defaults in every way that the published models differ from one another.

@@ -10,8 +10,8 @@ import torch
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 from transformers import Qwen3ASRConfig, Qwen3ASRFeatureExtractor, Qwen3ASRForConditionalGeneration
 
-from sayso_backend.models.capabilities import Task
-from sayso_backend.models.checkpoint import Safetensors
+from sayso_backend.capabilities import Task
+from sayso_backend.convert.checkpoint import Safetensors
 from sayso_backend.models.qwen3_asr.decoder import Reading
 from sayso_backend.text.byte_pairs import QWEN_WORDS
 from tests.support.engines import distance, run

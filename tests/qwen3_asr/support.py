@@ -1,6 +1,6 @@
 import numpy as np
 
-from sayso_backend.models.capabilities import Task
+from sayso_backend.capabilities import Task
 from sayso_backend.store.pull import convert
 from tests.support.engines import run
 

@@ -8,9 +8,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sayso_backend.capabilities import ModelOptions, Task
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest, ModelFileError
-from sayso_backend.models.capabilities import ModelOptions, Task
 from sayso_backend.models.qwen3_asr.config import KEY
 from sayso_backend.models.qwen3_asr.decoder import Reading
 from sayso_backend.models.qwen3_asr.model import Qwen3ASR

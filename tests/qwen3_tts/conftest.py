@@ -12,7 +12,7 @@ from tests.qwen3_tts.support import make_model
 def one_thread():
     """Threads would spend a tiny model's time waiting for each other."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("sayso_backend.engine.device.usable_cores", lambda: 1)
+        patch.setattr("sayso_backend.engine.devices.device.usable_cores", lambda: 1)
         yield
 
 

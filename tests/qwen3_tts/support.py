@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sayso_backend.engine.sampling import Sampler
+from sayso_backend.capabilities import Style
+from sayso_backend.engine.ops.sampling import Sampler
 from sayso_backend.engine.writer import Precision
-from sayso_backend.models.capabilities import Style
 from sayso_backend.models.qwen3_tts.convert import convert
 from sayso_backend.models.qwen3_tts.encoder import whole_sequence
 from sayso_backend.models.qwen3_tts.encoding import Clone

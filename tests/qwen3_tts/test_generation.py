@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from sayso_backend.decoding.streaming import Stream
+from sayso_backend.engine.cache.prefill_cache import PrefillCache
+from sayso_backend.engine.cache.snapshots import Snapshot, SnapshotMismatch
 from sayso_backend.engine.dtypes import DType
-from sayso_backend.engine.policy import Presence
-from sayso_backend.engine.prefill_cache import PrefillCache
-from sayso_backend.engine.snapshots import Snapshot, SnapshotMismatch
+from sayso_backend.engine.scheduler.policy import Presence
 from sayso_backend.errors import InvalidRequest, ModelFileError
 from sayso_backend.models.qwen3_tts.encoding import Clone
-from sayso_backend.models.streaming import Stream
 from tests.qwen3_tts.checkpoint import eager_to_end
 from tests.qwen3_tts.support import TOLERANCE, make_model, open_greedy, speak
 from tests.support.engines import PLAIN_STYLE, distance, open_model, run

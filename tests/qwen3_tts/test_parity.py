@@ -6,12 +6,12 @@ import gguf
 import numpy as np
 import pytest
 
+from sayso_backend.decoding.streaming import Stream
 from sayso_backend.engine.dtypes import DType, quantize
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.sampling import Draws, Sampler, penalize
-from sayso_backend.models.streaming import Stream
+from sayso_backend.engine.ops.sampling import Draws, Sampler, penalize
 from tests.qwen3_tts.cases import AWKWARD_TEXT, CASES, scores
 from tests.qwen3_tts.checkpoint import TINY
 from tests.qwen3_tts.support import disagreements, make_model, open_greedy, our_stages

@@ -9,7 +9,7 @@ import numpy as np
 import openai
 import pytest
 
-from sayso_backend.store.shelf import Shelf
+from sayso_backend.store.registry import ModelRegistry
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.qwen3_tts.cases import TRANSCRIPT, sample
 from tests.qwen3_tts.checkpoint import eager_to_end, write_checkpoint
@@ -107,10 +107,10 @@ def test_refusals(served, fields, param, message):
 
 
 def test_the_catalogue_names_the_published_files(tmp_path):
-    shelf = Shelf(tmp_path, "auto", {})
-    choice = shelf.choose("qwen3-tts-1.7b-customvoice-q4_k_m", "onyx")
+    registry = ModelRegistry(tmp_path, "auto", {})
+    choice = registry.choose("qwen3-tts-1.7b-customvoice-q4_k_m", "onyx")
     files = ["qwen-talker-1.7b-customvoice-Q4_K_M.gguf", "qwen-tokenizer-12hz-Q4_K_M.gguf"]
-    assert ([shelf.path(source).name for source in choice.files], choice.speaker) == (files, "uncle_fu")
-    assert len(shelf.named("qwen3-tts-0.6b-customvoice")) == 6
-    assert shelf.abilities(choice.entry) == ["synthesis"]
-    assert shelf.abilities(shelf.entry("qwen3-tts-0.6b-base")) == ["synthesis", "cloning"]
+    assert ([registry.path(source).name for source in choice.files], choice.speaker) == (files, "uncle_fu")
+    assert len(registry.named("qwen3-tts-0.6b-customvoice")) == 6
+    assert registry.abilities(choice.entry) == ["synthesis"]
+    assert registry.abilities(registry.entry("qwen3-tts-0.6b-base")) == ["synthesis", "cloning"]

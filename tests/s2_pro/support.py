@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from sayso_backend.decoding.streaming import Stream
 from sayso_backend.models.s2_pro.voices import Clone
-from sayso_backend.models.streaming import Stream
 from tests.s2_pro.cases import FRAMES, TEXT, long_codes, noise, sample
 from tests.support.engines import PLAIN_STYLE, run
 

@@ -9,7 +9,7 @@ import pytest
 
 from sayso_backend.errors import InvalidRequest, LimitExceeded, ModelFileError
 from sayso_backend.store.pull import convert
-from sayso_backend.store.shelf import Shelf
+from sayso_backend.store.registry import ModelRegistry
 from tests.s2_pro.cases import long_codes, s2voice, sample
 from tests.s2_pro.support import cloned, speak
 from tests.s2_pro.weights import TINY, write_model
@@ -171,8 +171,8 @@ def test_unusable_files(tiny, tmp_path):
 
 
 def test_the_catalogue_names_the_published_files(tmp_path):
-    shelf = Shelf(tmp_path, "auto", {})
-    choice = shelf.choose("s2-pro-q4_k_m")
+    registry = ModelRegistry(tmp_path, "auto", {})
+    choice = registry.choose("s2-pro-q4_k_m")
     assert [source.path for source in choice.files] == ["s2-pro-q4_k_m.gguf", "tokenizer.json"]
-    assert shelf.entry("s2-pro").source.path == "s2-pro-q8_0.gguf"
-    assert shelf.abilities(choice.entry) == ["synthesis", "cloning"]
+    assert registry.entry("s2-pro").source.path == "s2-pro-q8_0.gguf"
+    assert registry.abilities(choice.entry) == ["synthesis", "cloning"]

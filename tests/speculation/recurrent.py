@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions
+from sayso_backend.decoding.speculation import greedy
+from sayso_backend.engine.cache.rollback import Trails
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.rollback import Trails
 from sayso_backend.engine.writer import Writer
-from sayso_backend.models.capabilities import ModelOptions
-from sayso_backend.models.speculation import greedy
 
 WIDTH, VOCABULARY, DRAFT, LENGTH = 32, 50, 6, 16
 _rng = np.random.default_rng(0)

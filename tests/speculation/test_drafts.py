@@ -5,8 +5,8 @@ import asyncio
 import numpy as np
 import pytest
 
-from sayso_backend.models.capabilities import ModelOptions, Task
-from sayso_backend.models.speculation import Earlier, drafts_for, greedy
+from sayso_backend.capabilities import ModelOptions, Task
+from sayso_backend.decoding.speculation import Earlier, drafts_for, greedy
 
 TEXT = "0 the cat sat on the mat and the dog lay by the door of the house 9"
 END = 0

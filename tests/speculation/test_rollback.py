@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sayso_backend.engine.rollback import Rollback
+from sayso_backend.engine.cache.rollback import Rollback
 from tests.speculation import recurrent
 from tests.speculation.drafters import WrongOnce
 from tests.speculation.recurrent import DRAFT, LENGTH, Recurrent

@@ -8,7 +8,7 @@ import pytest
 from sayso_backend.errors import SaysoError
 from sayso_backend.settings import BackendSettings
 from sayso_backend.store.draft_models import DraftModels
-from sayso_backend.store.shelf import Shelf
+from sayso_backend.store.registry import ModelRegistry
 from sayso_common.flags import StartupError, load_settings
 from tests.gateway.media import wav
 from tests.scaling.cluster import total
@@ -37,10 +37,10 @@ def test_a_draft_model_changes_no_text_and_its_counts_are_reported(home, server,
 
 
 def test_a_draft_model_serves_every_whisper_that_has_none_of_its_own(home):
-    shelf = Shelf(home, "auto", {"own": str(home / "models/whisper-base.auto.gguf")})
-    drafts = DraftModels(shelf, ["whisper-tiny", "whisper-small.en = whisper-tiny.en"])
+    registry = ModelRegistry(home, "auto", {"own": str(home / "models/whisper-base.auto.gguf")})
+    drafts = DraftModels(registry, ["whisper-tiny", "whisper-small.en = whisper-tiny.en"])
     names = "whisper-base", "own", "whisper-small.en", "whisper-tiny", "piper"
-    found = [[source.name for source in drafts.of(shelf.entry(name))] for name in names]
+    found = [[source.name for source in drafts.of(registry.entry(name))] for name in names]
     assert found == [["whisper-tiny"], ["whisper-tiny"], ["whisper-tiny.en"], [], []]
 
 
@@ -56,7 +56,7 @@ def test_a_draft_model_serves_every_whisper_that_has_none_of_its_own(home):
 )
 def test_a_bad_draft_model_is_refused(tmp_path, items, cause):
     with pytest.raises(SaysoError, match=f"--draft-model.*{cause}"):
-        DraftModels(Shelf(tmp_path, "auto", {}), items)
+        DraftModels(ModelRegistry(tmp_path, "auto", {}), items)
 
 
 @pytest.mark.parametrize(

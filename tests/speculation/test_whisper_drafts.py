@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from sayso_backend.capabilities import DraftCounts, Task
 from sayso_backend.errors import ModelFileError
-from sayso_backend.models.capabilities import DraftCounts, Task
 from sayso_backend.models.whisper import decoding
 from sayso_backend.models.whisper.decoding import Decoding
 from sayso_backend.models.whisper.drafts import Partial

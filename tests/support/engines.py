@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sayso_backend.engine.device import find_device
+from sayso_backend.capabilities import ModelOptions, Style, every_group
+from sayso_backend.engine.devices.device import find_device
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.runtime import Engine, EngineOptions
 from sayso_backend.models import family_of
-from sayso_backend.models.capabilities import ModelOptions, Style, every_group
 
 PLAIN_STYLE = Style(speaker="", language="", instructions="", speed=1.0)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso_backend.models.checkpoint import read_json
+from sayso_backend.convert.checkpoint import read_json
 from sayso_backend.models.kokoro.config import MAX_PHONEMES, SAMPLE_RATE
 from sayso_backend.models.kokoro.phonemes import pronounce
 from sayso_backend.text.runs import runs

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sayso_backend.engine.binding import Handle, ggml
+from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.dtypes import FROM_NUMPY, TO_NUMPY, Array, DType
 from sayso_backend.engine.memory import Block, Context, Stored
 from sayso_backend.engine.tensor import Operand, Tensor, require

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from sayso_backend.engine.arena import Arena, PlainArena, SplitArena, library_bytes, unsupported_node
-from sayso_backend.engine.binding import ggml
-from sayso_backend.engine.derived import Recipe, fill
+from sayso_backend.engine.compute.arena import Arena, PlainArena, SplitArena, library_bytes, unsupported_node
+from sayso_backend.engine.compute.paired_buffer import PairedBuffer, can_halve
+from sayso_backend.engine.devices.binding import ggml
+from sayso_backend.engine.devices.upload import Uploader
 from sayso_backend.engine.dtypes import Array, DType
+from sayso_backend.engine.files.derived import Recipe, fill
 from sayso_backend.engine.graph import Function, Graph, cache_key
 from sayso_backend.engine.memory import Block, Placement, Stored
 from sayso_backend.engine.model_file import FileTensor, ModelFile
 from sayso_backend.engine.tensor import ShapeError
-from sayso_backend.engine.twins import Twin, can_halve
-from sayso_backend.engine.upload import Uploader
 
 S = TypeVar("S")
 
@@ -46,7 +46,7 @@ class WeightGroup(Block):
         self.device_bytes = 0  # of its weights, on its placement's device
         self.scratch_bytes = 0
         self.arena: Arena | None = None
-        self.twin: Twin | None = None
+        self.twin: PairedBuffer | None = None
         self._expected: list[tuple[Function, Sequence[Any]]] = []
         self._paired: tuple[Function, Sequence[Any]] | None = None
         self._twin_bytes = 0
@@ -134,7 +134,7 @@ class WeightGroup(Block):
         for largest in self._expected[-1:]:
             self.arena.reserve(self._largest or self.trace(*largest))
         if self._paired and self._twin_bytes:
-            self.twin = Twin(device)
+            self.twin = PairedBuffer(device)
             self.twin.reserve(self.trace(*self._paired))
         work = []
         if not device.in_place:

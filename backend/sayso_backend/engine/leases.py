@@ -8,12 +8,12 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, overload
 
-from sayso_backend.engine.arena import Arena, PlainArena
+from sayso_backend.engine.compute.arena import Arena, PlainArena
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function, Graph
 from sayso_backend.engine.group import Slot, StatePool, WeightGroup
 from sayso_backend.engine.memory import Block
-from sayso_backend.engine.policy import Holder, Turn
+from sayso_backend.engine.scheduler.policy import Holder, Turn
 
 if TYPE_CHECKING:
     from sayso_backend.engine.runtime import Engine

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sayso_backend.engine.binding import Handle, ggml
-from sayso_backend.engine.device import Device
+from sayso_backend.engine.devices.binding import Handle, ggml
+from sayso_backend.engine.devices.device import Device
 from sayso_backend.engine.dtypes import Array, DType
-from sayso_backend.engine.policy import Account
+from sayso_backend.engine.scheduler.policy import Account
 from sayso_backend.errors import DeviceError
 
 if TYPE_CHECKING:
-    from sayso_backend.engine.upload import Uploader
+    from sayso_backend.engine.devices.upload import Uploader
 
 _LARGE_BYTES = 1 << 16
 

@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 
 from sayso_backend.engine.dtypes import Array, DType, Floats, dequantize
-from sayso_backend.engine.header import TensorEntry, TextList
-from sayso_backend.engine.mapping import Mapping
+from sayso_backend.engine.files.header import TensorEntry, TextList
+from sayso_backend.engine.files.mapping import Mapping
 
 # The version of what our converters write. Files from other converters carry none.
 FORMAT_KEY = "sayso.format_version"

@@ -14,13 +14,13 @@ from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from sayso_backend.engine.device import Device, cpu
+from sayso_backend.engine.devices.device import Device, cpu
+from sayso_backend.engine.devices.upload import Uploader
 from sayso_backend.engine.group import Slot, StatePool, WeightGroup
 from sayso_backend.engine.leases import Hold
-from sayso_backend.engine.line import Line
 from sayso_backend.engine.memory import Block, Placement
-from sayso_backend.engine.policy import Plan, Policy, Presence, Turn
-from sayso_backend.engine.upload import Uploader
+from sayso_backend.engine.scheduler.policy import Plan, Policy, Presence, Turn
+from sayso_backend.engine.scheduler.priority_lock import PriorityLock
 from sayso_backend.errors import DeviceError
 from sayso_common.tidying import tidy
 
@@ -58,7 +58,9 @@ class Engine:
         budget = math.inf if options.budget is None else options.budget - self.overhead
         parallel = options.parallel or (CPU_PARALLEL if device.is_cpu else GPU_PARALLEL)
         self.policy: Policy[Block] = Policy(budget, options.keep_warm, parallel)
-        self.lines: defaultdict[WeightGroup, Line] = defaultdict(Line)  # for each one's compute buffer
+        self.lines: defaultdict[WeightGroup, PriorityLock] = defaultdict(
+            PriorityLock
+        )  # for each one's compute buffer
         self._on_change = on_change
         layers = None if device.in_place else options.gpu_layers
         self._on_device = Placement(device, self.host, layers, frugal=options.budget is not None)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from sayso_backend.engine.binding import Handle, ggml
+from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.dtypes import DType, fastest_float
 from sayso_backend.engine.memory import Stored
 

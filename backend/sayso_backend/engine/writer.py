@@ -7,7 +7,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 
-from sayso_backend.engine.binding import ALIGNMENT
+from sayso_backend.engine.devices.binding import ALIGNMENT
 from sayso_backend.engine.dtypes import Array, DType, fastest_float, quantize
 from sayso_backend.engine.model_file import FORMAT_KEY, FORMAT_VERSION
 

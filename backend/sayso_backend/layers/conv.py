@@ -11,7 +11,7 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.sliding import can_slide, rearranged, slide
+from sayso_backend.engine.ops.sliding import can_slide, rearranged, slide
 from sayso_backend.engine.tensor import Tensor
 
 _EFFICIENT_ROW = 512

@@ -10,8 +10,8 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.signal_ops import mix_rows
-from sayso_backend.engine.sliding import can_slide, rearranged, slide
+from sayso_backend.engine.ops.signal import mix_rows
+from sayso_backend.engine.ops.sliding import can_slide, rearranged, slide
 from sayso_backend.engine.tensor import Tensor
 
 TILE = 4

@@ -12,7 +12,7 @@ from functools import cache
 from types import ModuleType
 from typing import Literal
 
-from sayso_backend.engine.mapping import Mapping
+from sayso_backend.engine.files.mapping import Mapping
 
 Ability = Literal["synthesis", "transcription", "translation", "word_times", "cloning"]
 

@@ -3,8 +3,8 @@
 from collections.abc import AsyncIterator
 from typing import TypeVar
 
+from sayso_backend.capabilities import Model
 from sayso_backend.engine.leases import Hold
-from sayso_backend.models.capabilities import Model
 
 T = TypeVar("T")
 

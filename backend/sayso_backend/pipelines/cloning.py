@@ -4,9 +4,9 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from sayso_backend.capabilities import Cloner
 from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.models.capabilities import Cloner
 from sayso_backend.pipelines import Replies
 from sayso_common.audio.pcm import Converter, from_pcm
 from sayso_proto.v1 import speech_pb2 as pb

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from sayso_backend.capabilities import Continuer, LeadIn, Recognizer, Token, Transcript
 from sayso_backend.engine.leases import Hold, outlast
-from sayso_backend.models.capabilities import Continuer, LeadIn, Recognizer, Token, Transcript
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.settling import Reading, Settler
 from sayso_backend.pipelines.transcription import Transcription, token_messages

@@ -6,8 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from sayso_backend.models.capabilities import Token
-from sayso_backend.models.recognition import UNSPACED_LANGUAGES, spell
+from sayso_backend.capabilities import Token
+from sayso_backend.decoding.recognition import UNSPACED_LANGUAGES, spell
 
 _HELD_WORDS = 2  # at the end of a reading, where the model has not heard what follows
 # The words that a model hears anew later are mostly those that it was not sure of.

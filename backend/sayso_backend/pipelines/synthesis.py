@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from sayso_backend.capabilities import Autoregressive, Cloner, Style, Synthesizer
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.models.capabilities import Autoregressive, Cloner, Style, Synthesizer
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.batches import batches
 from sayso_backend.text.sentences import Sentence, sentences

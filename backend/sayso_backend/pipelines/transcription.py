@@ -4,9 +4,9 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 from typing import Any
 
+from sayso_backend.capabilities import Recognizer, Task, Token, Transcript
 from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.models.capabilities import Recognizer, Task, Token, Transcript
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.batches import batches
 from sayso_backend.pipelines.windows import Activity, Window, Windower

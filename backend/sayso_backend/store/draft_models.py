@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from sayso_backend.errors import ModelFileError, UnknownModel
 from sayso_backend.store.catalogue import Entry, Source
-from sayso_backend.store.shelf import Shelf
+from sayso_backend.store.registry import ModelRegistry
 
 
 class DraftModels:
-    def __init__(self, shelf: Shelf, items: Sequence[str]) -> None:
+    def __init__(self, registry: ModelRegistry, items: Sequence[str]) -> None:
         """Each item is `MODEL=DRAFT`, or `DRAFT` for all the other models that can take one."""
-        self._shelf = shelf
+        self._registry = registry
         self._drafts: dict[str, Entry] = {}
         for item in items:
             name, _, draft = (part.strip() for part in item.rpartition("="))
@@ -26,17 +26,17 @@ class DraftModels:
             return []
         if entry.name in self._drafts:
             self._check(entry)
-        family = self._shelf.family(entry)
+        family = self._registry.family(entry)
         return [draft.source] if family and family.takes_draft_model else []
 
     def _entry(self, name: str) -> Entry:
         try:
-            entry = self._shelf.entry(name)
+            entry = self._registry.entry(name)
         except UnknownModel as fault:
             raise UnknownModel(f"--draft-model: {fault}") from None
         self._check(entry)
         return entry
 
     def _check(self, entry: Entry) -> None:
-        if (family := self._shelf.family(entry)) and not family.takes_draft_model:
+        if (family := self._registry.family(entry)) and not family.takes_draft_model:
             raise ModelFileError(f"--draft-model: {entry.name} can neither be a draft model nor have one")

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from sayso_backend.convert.checkpoint import read_json
+from sayso_backend.convert.onnx_graph import OnnxGraph
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.layers.conv import polyphase, taps_major
 from sayso_backend.layers.winograd import transform_kernel
-from sayso_backend.models.checkpoint import read_json
 from sayso_backend.models.kokoro.config import DILATIONS, LANES
-from sayso_backend.models.onnx_graph import OnnxGraph
 
 _RENAMES = {
     r"^(encoder|decoder)\.": "",

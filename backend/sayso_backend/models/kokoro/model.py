@@ -7,12 +7,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions, Speech, Style
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.leases import Hold, Lease
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.models.capabilities import ModelOptions, Speech, Style
 from sayso_backend.models.kokoro import signal
 from sayso_backend.models.kokoro.config import (
     FRAME_SAMPLES,

@@ -5,7 +5,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.signal_ops import snake, sum_rows
+from sayso_backend.engine.ops.signal import snake, sum_rows
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
 from sayso_backend.layers.conv import Conv, Upsample, convolve, gather

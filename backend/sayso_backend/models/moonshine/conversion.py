@@ -7,9 +7,9 @@ from typing import Any
 
 from gguf import TokenType
 
+from sayso_backend.convert.checkpoint import Safetensors, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
-from sayso_backend.models.checkpoint import Safetensors, read_json
 from sayso_backend.models.moonshine.config import SAMPLE_RATE
 
 _RENAMES = (

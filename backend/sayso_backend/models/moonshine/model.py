@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from sayso_backend.capabilities import ModelOptions, Task, Token, Transcript
+from sayso_backend.decoding import recognition
+from sayso_backend.decoding.speculation import drafts_for, greedy
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.models import recognition
-from sayso_backend.models.capabilities import ModelOptions, Task, Token, Transcript
 from sayso_backend.models.moonshine.config import SAMPLE_RATE, Config
 from sayso_backend.models.moonshine.decoder import Decoder
 from sayso_backend.models.moonshine.encoder import Encoder, WholeEncoder
-from sayso_backend.models.speculation import drafts_for, greedy
 from sayso_backend.text.languages import LANGUAGE_NAMES
 from sayso_backend.text.pieces import Pieces
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from gguf import TokenType
 
+from sayso_backend.convert.checkpoint import Safetensors, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.errors import ModelFileError
 from sayso_backend.layers.subsampling import FACTOR
-from sayso_backend.models.checkpoint import Safetensors, read_json
 from sayso_backend.models.parakeet.config import ENCODER, FIXED, KEY
 
 _HEADS = {"parakeet_ctc": "ctc", "parakeet_rnnt": "rnnt", "parakeet_tdt": "tdt"}

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from sayso_backend.capabilities import Task
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.conformer import Projection
-from sayso_backend.models.capabilities import Task
 from sayso_backend.models.parakeet.emissions import Decoded, Emission, best_logprob
 
 CHUNK = 64  # positions whose logits exist at once

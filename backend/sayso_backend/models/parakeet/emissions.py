@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sayso_backend.capabilities import DraftCounts
 from sayso_backend.engine.dtypes import Floats
-from sayso_backend.models.capabilities import DraftCounts
 
 
 @dataclass

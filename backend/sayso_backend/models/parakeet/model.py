@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from sayso_backend.capabilities import ModelOptions, Task, Token, Transcript
+from sayso_backend.decoding import recognition
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.layers.fast_conformer import SAMPLE_RATE, SECONDS_PER_POSITION, FastConformer, log_mel
-from sayso_backend.models import recognition
-from sayso_backend.models.capabilities import ModelOptions, Task, Token, Transcript
 from sayso_backend.models.parakeet.config import Config
 from sayso_backend.models.parakeet.ctc import Ctc
 from sayso_backend.models.parakeet.emissions import Emission

@@ -7,17 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions, Task
+from sayso_backend.decoding.speculation import Speculation, drafts_for
+from sayso_backend.engine.cache.rollback import StateHistory, Trails
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup, Weights
 from sayso_backend.engine.leases import Hold, Lease
-from sayso_backend.engine.rollback import Trail, Trails
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
-from sayso_backend.models.capabilities import ModelOptions, Task
 from sayso_backend.models.parakeet.config import TransducerConfig
 from sayso_backend.models.parakeet.emissions import Decoded, Emission, best_logprob
-from sayso_backend.models.speculation import Speculation, drafts_for
 
 CHUNK = 256  # positions that are projected for the joint network at once
 
@@ -57,7 +57,7 @@ class Transducer:
     def project(self, graph: Graph, heard: Tensor) -> Tensor:
         return self.from_audio(heard)
 
-    def predict(self, graph: Graph, trail: Trail, tokens: Tensor) -> list[Tensor]:
+    def predict(self, graph: Graph, trail: StateHistory, tokens: Tensor) -> list[Tensor]:
         """The output after each embedded token. No product is shared, so a draft cannot change a rounding."""
         states, outputs = [trail.current(graph)], []
         for step in range(tokens.length):
@@ -92,7 +92,11 @@ class Transducer:
         return replace(decoded, drafts=replace(speculation.counts, replayed=rollback.replayed))
 
     async def _greedy(
-        self, lease: Lease[Trail], heard: Floats, text: Floats, after: Callable[[int], Awaitable[Floats]]
+        self,
+        lease: Lease[StateHistory],
+        heard: Floats,
+        text: Floats,
+        after: Callable[[int], Awaitable[Floats]],
     ) -> Decoded:
         parts = [await lease.run(self.project, heard[at : at + CHUNK]) for at in range(0, len(heard), CHUNK)]
         audio = np.concatenate([part for (part,) in parts])

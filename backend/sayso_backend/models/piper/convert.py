@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from sayso_backend.convert.checkpoint import read_json
+from sayso_backend.convert.onnx_graph import OnnxGraph
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.errors import ModelFileError
 from sayso_backend.layers.conv import polyphase, taps_major
-from sayso_backend.models.checkpoint import read_json
-from sayso_backend.models.onnx_graph import OnnxGraph
 
 
 def recognises(source: Path) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions, Speech, Style
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
@@ -16,7 +17,6 @@ from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.layers.chunks import Chunk, chunk_at, longest_window, rounds
-from sayso_backend.models.capabilities import ModelOptions, Speech, Style
 from sayso_backend.models.piper import spline
 from sayso_backend.models.piper.text_encoder import MIN_PADDING, DurationContext, DurationFlow, TextEncoder
 from sayso_backend.models.piper.vocoder import Flow, Generator

@@ -1,8 +1,8 @@
 """What a Qwen3-ASR file says of itself."""
 
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.layers.log_mel import FFT_SIZE, HOP, SAMPLE_RATE
 from sayso_backend.layers.transformer import TransformerConfig
-from sayso_backend.models.log_mel import FFT_SIZE, HOP, SAMPLE_RATE
 
 KEY = "stt.qwen3_asr."
 CHUNK_FRAMES = 100  # the convolutions see one second at a time

@@ -6,11 +6,11 @@ from typing import Any
 
 from gguf import TokenType
 
+from sayso_backend.convert.checkpoint import Safetensors, read_byte_pairs, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.errors import ModelFileError
-from sayso_backend.models.checkpoint import Safetensors, read_byte_pairs, read_json
-from sayso_backend.models.log_mel import describe_front_end
+from sayso_backend.layers.log_mel import describe_front_end
 from sayso_backend.models.qwen3_asr.config import KEY
 from sayso_backend.text.languages import language_code
 

@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from sayso_backend.engine.bank import Cache
-from sayso_backend.engine.batcher import Batcher, Seat
+from sayso_backend.capabilities import ModelOptions
+from sayso_backend.engine.cache.bank import Cache
 from sayso_backend.engine.dtypes import DType, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import StatePool, WeightGroup
 from sayso_backend.engine.kv_cache import WINDOW_STEP, KVStack, bucket, consecutive
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.scheduler.batcher import Batcher, Seat
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import RMSNorm
 from sayso_backend.layers.transformer import Cached, Transformer
-from sayso_backend.models.capabilities import ModelOptions
 from sayso_backend.models.qwen3_asr.config import FEWEST_POSITIONS, Config
 
 MOST_POSITIONS = 3072  # of a cache: 352 MB in F16, for either size of model

@@ -6,19 +6,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions, Task, Token, Transcript
+from sayso_backend.decoding import recognition
+from sayso_backend.decoding.speculation import UntilShared, drafts_for, greedy
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest
+from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
 from sayso_backend.layers.spectrogram import hann_window, mel_power
-from sayso_backend.models import recognition
-from sayso_backend.models.capabilities import ModelOptions, Task, Token, Transcript
-from sayso_backend.models.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
 from sayso_backend.models.qwen3_asr.config import Config
 from sayso_backend.models.qwen3_asr.decoder import MOST_POSITIONS, Decoder, Reading
 from sayso_backend.models.qwen3_asr.encoder import Encoder
 from sayso_backend.models.qwen3_asr.vocabulary import NO_SPEECH, Vocabulary
-from sayso_backend.models.speculation import UntilShared, drafts_for, greedy
 
 WINDOW_SECONDS = 120  # its audio fills half of the longest cache
 SHORTEST_SAMPLES = SAMPLE_RATE // 2

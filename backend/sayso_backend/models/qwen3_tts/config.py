@@ -1,7 +1,7 @@
 """What a Qwen3-TTS talker file says of itself."""
 
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.sampling import Sampler
+from sayso_backend.engine.ops.sampling import Sampler
 from sayso_backend.layers.transformer import TransformerConfig
 
 TALKER, CODEC = "qwen3-tts", "qwen3-tts-tokenizer"  # architectures, and prefixes of their metadata

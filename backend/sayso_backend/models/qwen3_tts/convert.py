@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from sayso_backend.convert.checkpoint import Safetensors, read_byte_pairs, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
-from sayso_backend.models.checkpoint import Safetensors, read_byte_pairs, read_json
 from sayso_backend.models.qwen3_tts.config import CODEC, TALKER
 
 # Applied in order, each to what the last left.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso_backend.decoding.streaming import MOST_FRAMES
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import StatePool, WeightGroup, Weights
@@ -25,7 +26,6 @@ from sayso_backend.layers.codec import (
 )
 from sayso_backend.layers.transformer import Cached, Transformer, TransformerConfig
 from sayso_backend.models.qwen3_tts.config import CODEC
-from sayso_backend.models.streaming import MOST_FRAMES
 
 DILATIONS = (1, 3, 9)
 

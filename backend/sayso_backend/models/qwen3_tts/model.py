@@ -5,13 +5,14 @@ from collections.abc import AsyncGenerator, Sequence
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions, Speech, Style
+from sayso_backend.decoding.generation import Generator
+from sayso_backend.decoding.streaming import Streamer, Take
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.sampling import Draws
+from sayso_backend.engine.ops.sampling import Draws
 from sayso_backend.errors import InvalidRequest, LimitExceeded
-from sayso_backend.models.capabilities import ModelOptions, Speech, Style
-from sayso_backend.models.generation import Generator
 from sayso_backend.models.qwen3_tts.config import CODEC, TALKER, Config
 from sayso_backend.models.qwen3_tts.decoder import Decoder
 from sayso_backend.models.qwen3_tts.encoder import Encoder
@@ -19,7 +20,6 @@ from sayso_backend.models.qwen3_tts.encoding import MOST_FRAMES, MOST_SECONDS, M
 from sayso_backend.models.qwen3_tts.prompt import Script, Voice
 from sayso_backend.models.qwen3_tts.speaker import SAMPLE_RATE, SpeakerEncoder
 from sayso_backend.models.qwen3_tts.talker import Talker
-from sayso_backend.models.streaming import Streamer, Take
 from sayso_backend.text.byte_pairs import QWEN_WORDS, BytePairs
 from sayso_backend.text.languages import LANGUAGE_NAMES, language_code
 from sayso_backend.text.runs import runs

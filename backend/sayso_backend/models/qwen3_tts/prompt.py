@@ -17,7 +17,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sayso_backend.engine.dtypes import Array, Floats
-from sayso_backend.engine.sampling import BANNED, Draws
+from sayso_backend.engine.ops.sampling import BANNED, Draws
 from sayso_backend.models.qwen3_tts.config import Config
 from sayso_backend.models.qwen3_tts.talker import NO_CODE, Talker
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from sayso_backend.decoding.streaming import MOST_FRAMES
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import StatePool, WeightGroup, Weights
@@ -14,7 +15,6 @@ from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.codec import Causal, CausalConv, CausalUpsample, ConvNeXt, Snake, Tails, new_tails
 from sayso_backend.models.s2_pro.codec_parts import DILATIONS, Quantizer, ResidualUnit, WindowedStack, strides
 from sayso_backend.models.s2_pro.config import CODEC
-from sayso_backend.models.streaming import MOST_FRAMES
 
 
 class UpsamplingBlock:

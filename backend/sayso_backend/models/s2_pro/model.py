@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
+from sayso_backend.capabilities import ModelOptions, Speech, Style
+from sayso_backend.decoding.generation import Generator
+from sayso_backend.decoding.streaming import Streamer, Take
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.sampling import Draws
+from sayso_backend.engine.ops.sampling import Draws
 from sayso_backend.errors import InvalidRequest, LimitExceeded
-from sayso_backend.models.capabilities import ModelOptions, Speech, Style
-from sayso_backend.models.generation import Generator
 from sayso_backend.models.s2_pro.config import Config
 from sayso_backend.models.s2_pro.decoder import Decoder
 from sayso_backend.models.s2_pro.encoder import Encoder
 from sayso_backend.models.s2_pro.network import DualAR
 from sayso_backend.models.s2_pro.prompt import CONTROLS, Script, lay_out
 from sayso_backend.models.s2_pro.voices import MOST_FRAMES, MOST_TRANSCRIPT_BYTES, Clone, Formats, unusable
-from sayso_backend.models.streaming import Streamer, Take
 from sayso_backend.text.byte_pairs import TokenizerFile
 from sayso_backend.text.languages import language_code
 from sayso_backend.text.runs import runs

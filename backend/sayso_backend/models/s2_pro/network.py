@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from sayso_backend.decoding.generation import ABREAST_STEP, abreast
 from sayso_backend.engine.dtypes import Array, DType, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import StatePool, WeightGroup
 from sayso_backend.engine.kv_cache import KVStack, bucket
 from sayso_backend.engine.memory import Block
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.sampling import Shortlist
-from sayso_backend.engine.stages import Stages
+from sayso_backend.engine.ops.sampling import Shortlist
+from sayso_backend.engine.scheduler.stages import Stages
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear, RMSNorm
 from sayso_backend.layers.transformer import Cached, Transformer
-from sayso_backend.models.generation import ABREAST_STEP, abreast
 from sayso_backend.models.s2_pro.config import Config
 
 

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sayso_backend.engine.dtypes import Array, Floats
-from sayso_backend.engine.sampling import Draws
+from sayso_backend.engine.ops.sampling import Draws
 from sayso_backend.models.s2_pro.config import Config
 from sayso_backend.models.s2_pro.network import DualAR
 from sayso_backend.models.s2_pro.voices import Clone

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from sayso_backend.capabilities import Segment, Word
+from sayso_backend.decoding.recognition import spell
 from sayso_backend.engine.dtypes import Array, Floats
-from sayso_backend.models.capabilities import Segment, Word
-from sayso_backend.models.recognition import spell
 from sayso_backend.models.whisper.config import SECONDS_PER_POSITION
 
 _MEDIAN_WIDTH = 7

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.models.log_mel import FFT_SIZE, HOP, SAMPLE_RATE
+from sayso_backend.layers.log_mel import FFT_SIZE, HOP, SAMPLE_RATE
 
 SAMPLES_PER_POSITION = 2 * HOP  # the encoder halves the frame rate
 SECONDS_PER_POSITION = SAMPLES_PER_POSITION / SAMPLE_RATE

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 from typing import Any
 
+from sayso_backend.convert.checkpoint import Safetensors, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
-from sayso_backend.models.checkpoint import Safetensors, read_json
-from sayso_backend.models.log_mel import describe_front_end
+from sayso_backend.layers.log_mel import describe_front_end
 from sayso_backend.models.whisper.config import ALIGNMENT_KEY, KEY
 
 _RENAMES = (

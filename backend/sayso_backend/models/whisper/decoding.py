@@ -7,14 +7,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sayso_backend.engine.batcher import Seat
+from sayso_backend.capabilities import DraftCounts
+from sayso_backend.decoding.speculation import Drafter, Speculation, UntilShared
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.kv_cache import bucket, causal_mask
 from sayso_backend.engine.leases import Lease
-from sayso_backend.models.capabilities import DraftCounts
-from sayso_backend.models.speculation import Drafter, Speculation, UntilShared
+from sayso_backend.engine.scheduler.batcher import Seat
 from sayso_backend.models.whisper.config import SECONDS_PER_POSITION
-from sayso_backend.models.whisper.network import DRAFT_STEP, WINDOW_STEP, Decoder, DecoderState
+from sayso_backend.models.whisper.decoder import DRAFT_STEP, WINDOW_STEP, Decoder, DecoderState
 from sayso_backend.models.whisper.vocabulary import Vocabulary
 
 # The maker's thresholds.

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from math import log
 
+from sayso_backend.decoding.speculation import Earlier
 from sayso_backend.engine.dtypes import Floats
-from sayso_backend.models.speculation import Earlier
 from sayso_backend.models.whisper.decoding import Decoding, constrain
 from sayso_backend.models.whisper.vocabulary import Vocabulary
 

@@ -9,13 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from sayso_backend.engine.dtypes import Floats
-from sayso_backend.engine.kv_cache import bucket
-from sayso_backend.engine.leases import Hold, Lease
-from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.errors import InvalidRequest
-from sayso_backend.layers.spectrogram import hann_window, power_spectrum
-from sayso_backend.models.capabilities import (
+from sayso_backend.capabilities import (
     DraftCounts,
     LeadIn,
     ModelOptions,
@@ -24,16 +18,23 @@ from sayso_backend.models.capabilities import (
     Token,
     Transcript,
 )
-from sayso_backend.models.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
+from sayso_backend.engine.dtypes import Floats
+from sayso_backend.engine.kv_cache import bucket
+from sayso_backend.engine.leases import Hold, Lease
+from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.errors import InvalidRequest
+from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
+from sayso_backend.layers.spectrogram import hann_window, power_spectrum
 from sayso_backend.models.whisper.alignment import add_words, token_times
 from sayso_backend.models.whisper.config import (
     SAMPLES_PER_POSITION,
     SECONDS_PER_POSITION,
     Config,
 )
+from sayso_backend.models.whisper.decoder import Decoder, DecoderState
 from sayso_backend.models.whisper.decoding import Attempt, Decoding, Drafts, echoes
 from sayso_backend.models.whisper.drafts import Partial, Smaller
-from sayso_backend.models.whisper.network import Decoder, DecoderState, Encoder
+from sayso_backend.models.whisper.encoder import Encoder
 from sayso_backend.models.whisper.vocabulary import Vocabulary
 from sayso_backend.text.languages import LANGUAGE_NAMES
 

@@ -1,0 +1,1 @@
+"""The state of sequences: KV rows, snapshots and history."""

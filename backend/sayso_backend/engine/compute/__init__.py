@@ -1,0 +1,1 @@
+"""Compute buffers, and running graphs in them."""

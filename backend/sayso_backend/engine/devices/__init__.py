@@ -1,0 +1,1 @@
+"""The ggml binding, its devices, and copying weights to them."""

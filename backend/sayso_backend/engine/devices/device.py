@@ -1,0 +1,97 @@
+"""The devices of this ggml build, under names such as `cpu` and `cuda:0`."""
+
+import ctypes
+from collections import Counter
+from functools import cached_property
+
+from sayso_backend.engine.devices.binding import Handle, ggml
+from sayso_backend.engine.devices.cores import usable_cores
+from sayso_backend.errors import DeviceError
+
+_FAMILY_NAMES = {"mtl": "metal"}
+
+
+class Device:
+    """One device. Nothing is allocated on it until `backend` or `allocate` is used."""
+
+    def __init__(self, name: str, handle: Handle, threads: int = 0) -> None:
+        self.name = name
+        self.handle = handle
+        self.threads = threads or usable_cores()
+        self.is_cpu: bool = ggml.ggml_backend_dev_type(handle) == ggml.GGML_BACKEND_DEVICE_TYPE_CPU
+        # `cpu-copy` treats RAM as a GPU's memory is treated: allocated, filled and freed.
+        self.in_place = name == "cpu"
+        self.buffer_type = ggml.ggml_backend_dev_buffer_type(handle)
+        self.max_buffer_bytes: int = ggml.ggml_backend_buft_get_max_size(self.buffer_type)
+        self._backend: Handle = None
+
+    @property
+    def description(self) -> str:
+        return str(ggml.ggml_backend_dev_description(self.handle).decode().strip())
+
+    @property
+    def backend(self) -> Handle:
+        if self._backend is None:
+            self._backend = ggml.ggml_backend_dev_init(self.handle, None)
+            if not self._backend:
+                raise DeviceError(f"{self.name} could not be started")
+            if self.is_cpu:
+                ggml.ggml_backend_cpu_set_n_threads(self._backend, self.threads)
+        return self._backend
+
+    @cached_property
+    def empty_buffer(self) -> Handle:
+        """Marks a tensor as belonging here while it has no memory, so that graphs can be measured."""
+        buffer = ggml.ggml_backend_buft_alloc_buffer(self.buffer_type, 0)
+        ggml.ggml_backend_buffer_set_usage(buffer, ggml.GGML_BACKEND_BUFFER_USAGE_WEIGHTS)
+        return buffer
+
+    def allocate(self, size: int) -> Handle:
+        if not (buffer := ggml.ggml_backend_buft_alloc_buffer(self.buffer_type, size)):
+            raise DeviceError(f"{self.name} is out of memory: it refused {size / 1e6:.0f} MB")
+        return buffer
+
+    def free_bytes(self) -> int:
+        free, total = ctypes.c_size_t(), ctypes.c_size_t()
+        ggml.ggml_backend_dev_memory(self.handle, ctypes.byref(free), ctypes.byref(total))
+        return free.value
+
+    def rest(self) -> None:
+        """Give back the working memory that ggml keeps between graphs. No split graph may be alive."""
+        if self._backend is not None:
+            ggml.ggml_backend_free(self._backend)
+            self._backend = None
+
+
+def devices(threads: int = 0) -> list[Device]:
+    """The GPUs, then the CPU."""
+    found = []
+    counts: Counter[str] = Counter()
+    for handle in map(ggml.ggml_backend_dev_get, range(ggml.ggml_backend_dev_count())):
+        kind = ggml.ggml_backend_dev_type(handle)
+        if kind in (ggml.GGML_BACKEND_DEVICE_TYPE_GPU, ggml.GGML_BACKEND_DEVICE_TYPE_IGPU):
+            family = ggml.ggml_backend_reg_name(ggml.ggml_backend_dev_backend_reg(handle)).decode().lower()
+            found.append(Device(f"{_FAMILY_NAMES.get(family, family)}:{counts[family]}", handle))
+            counts[family] += 1
+    return [*found, cpu(threads)]
+
+
+def cpu(threads: int = 0, name: str = "cpu") -> Device:
+    return Device(name, ggml.ggml_backend_dev_by_type(ggml.GGML_BACKEND_DEVICE_TYPE_CPU), threads)
+
+
+def find_device(name: str, threads: int = 0) -> Device:
+    if name in ("cpu", "cpu-copy"):
+        return cpu(threads, name)
+    found = devices(threads)
+    for device in found:
+        if name in ("auto", device.name, device.name.removesuffix(":0")):
+            return device
+    names = ", ".join(device.name for device in found)
+    raise DeviceError(f"there is no device {name!r}; this build of ggml has {names} (see `sayso doctor`)")
+
+
+def cpu_features() -> dict[str, bool]:
+    """What ggml's CPU code was compiled to use."""
+    names = ("llamafile", "avx2", "avx_vnni", "avx512", "avx512_bf16", "amx_int8", "neon", "dotprod", "sve")
+    return {name: bool(getattr(ggml, f"ggml_cpu_has_{name}")()) for name in names}

@@ -1,0 +1,1 @@
+"""Mapping a GGUF file, and checking its header."""

@@ -1,0 +1,1 @@
+"""Operations that are built from several nodes."""

@@ -1,0 +1,35 @@
+"""The parts that Whisper's encoder and decoder share."""
+
+from sayso_backend.engine.group import Weights
+from sayso_backend.engine.tensor import Tensor
+from sayso_backend.layers.attention import attention, split_heads
+from sayso_backend.layers.basic import LayerNorm
+from sayso_backend.layers.few_rows import FewRowsLinear
+from sayso_backend.models.whisper.config import Stack
+
+
+class Attention:
+    def __init__(self, weights: Weights, stack: Stack) -> None:
+        self.q, self.v, self.out = (
+            FewRowsLinear(weights / name, stack.width, stack.width) for name in ("q", "v", "out")
+        )
+        self.k = FewRowsLinear(weights / "k", stack.width, stack.width, bias=False)
+        self.head_width = stack.head_width
+
+    def __call__(self, x: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.out(attention(self.q(x), keys, values, self.head_width, mask))
+
+    def across(self, x: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
+        """To keys and values that are already `[head width, length, heads]`."""
+        mixed = split_heads(self.q(x), self.head_width).attend(keys, values, self.head_width**-0.5, mask)
+        return self.out(mixed.reshape(-1, x.length))
+
+
+class FeedForward:
+    def __init__(self, weights: Weights, stack: Stack) -> None:
+        self.norm = LayerNorm(weights / "norm_ffn", stack.width)
+        self.fc1 = FewRowsLinear(weights / "ffn.fc1", stack.width, stack.hidden)
+        self.fc2 = FewRowsLinear(weights / "ffn.fc2", stack.hidden, stack.width)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return self.fc2(self.fc1(self.norm(x)).gelu())

@@ -1,0 +1,127 @@
+"""The `sayso.v1.Speech` service."""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from dataclasses import replace
+
+from sayso_backend import errors
+from sayso_backend.models import Ability
+from sayso_backend.service.front.admission import Admission, Call, Context
+from sayso_backend.service.front.checks import (
+    check_sample,
+    check_synthesis,
+    check_transcription,
+    checked_audio,
+)
+from sayso_backend.service.front.downloads import Downloads
+from sayso_backend.service.front.listing import list_models
+from sayso_backend.service.front.worker_call import WorkerCall
+from sayso_backend.service.front.worker_supervisor import WorkerSupervisor
+from sayso_backend.service.ipc import Action, Job
+from sayso_backend.settings import BackendSettings
+from sayso_backend.store.registry import ModelRegistry
+from sayso_proto.v1 import speech_pb2 as pb
+from sayso_proto.v1.speech_pb2_grpc import SpeechServicer
+
+_SUBTITLE_WINDOW_SECONDS = 10.0
+
+
+class Speech(SpeechServicer):
+    def __init__(
+        self,
+        settings: BackendSettings,
+        registry: ModelRegistry,
+        downloads: Downloads,
+        supervisor: WorkerSupervisor,
+        admission: Admission,
+        name: str,
+    ) -> None:
+        """`name` tells this replica from the others behind one address."""
+        self._settings = settings
+        self._registry = registry
+        self._downloads = downloads
+        self._supervisor = supervisor
+        self._admission = admission
+        self.name = name
+
+    async def Synthesize(self, request: pb.SynthesizeRequest, context: Context) -> None:
+        async with self._admission.call("Synthesize", context) as call:
+            check_synthesis(request, self._settings.max_text_chars)
+            self._require(call, request.model, "synthesis")
+            job = await self._job(call, "synthesize", request.voice)
+            is_first = True
+            async with aclosing(
+                _replies(call, WorkerCall(self._supervisor, job, request.SerializeToString()))
+            ) as replies:
+                async for reply in replies:
+                    await call.write(pb.SynthesizeResponse.FromString(reply))
+                    if is_first:
+                        call.note_first_audio()
+                        is_first = False
+
+    async def Transcribe(self, requests: AsyncIterator[pb.TranscribeRequest], context: Context) -> None:
+        async with self._admission.call("Transcribe", context) as call:
+            requests = call.read(requests)
+            first = await anext(requests, pb.TranscribeRequest())
+            if not first.HasField("settings"):
+                raise errors.InvalidRequest("the first message must be the settings", param="settings")
+            settings = first.settings
+            check_transcription(settings)
+            call.is_live = settings.HasField("live")
+            self._require(call, settings.model, "translation" if settings.translate else "transcription")
+            job = await self._job(call, "transcribe")
+            settings.max_window_seconds = self._longest_window(settings)
+            audio = checked_audio(requests, self._settings.max_audio_seconds)
+            work = WorkerCall(self._supervisor, job, settings.SerializeToString(), audio)
+            async with aclosing(_replies(call, work)) as replies:
+                async for reply in replies:
+                    await call.write(pb.TranscribeResponse.FromString(reply))
+
+    async def EncodeVoice(self, request: pb.EncodeVoiceRequest, context: Context) -> pb.EncodeVoiceResponse:
+        async with self._admission.call("EncodeVoice", context) as call:
+            self._require(call, request.model, "cloning")
+            check_sample(request)
+            work = WorkerCall(self._supervisor, await self._job(call, "clone"), request.SerializeToString())
+            (reply,) = [reply async for reply in _replies(call, work)]
+            return pb.EncodeVoiceResponse.FromString(reply)
+
+    async def ListModels(self, request: pb.ListModelsRequest, context: Context) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=list_models(self._registry))
+
+    async def GetStatus(self, request: pb.GetStatusRequest, context: Context) -> pb.GetStatusResponse:
+        context.set_trailing_metadata([("sayso-replica", self.name)])
+        return await self.status()
+
+    async def status(self) -> pb.GetStatusResponse:
+        status = self._supervisor.status()
+        status.requests, status.max_requests = self._admission.requests, self._settings.max_requests
+        return status
+
+    def _require(self, call: Call, model: str, ability: Ability) -> None:
+        """Settles the call's model, and refuses before a download what the catalogue already rules out."""
+        entry = self._registry.entry(model)
+        call.model = entry.name
+        if entry.architecture and ability not in self._registry.abilities(entry):
+            raise errors.InvalidRequest(f"{entry.name} is not a model for {ability}", param="model")
+
+    def _longest_window(self, settings: pb.TranscribeSettings) -> float:
+        """Zero leaves it to the model."""
+        limits = [settings.max_window_seconds, self._settings.max_window]
+        abilities = self._registry.abilities(self._registry.entry(settings.model))
+        if settings.segment_times and "word_times" not in abilities:
+            limits.append(_SUBTITLE_WINDOW_SECONDS)
+        return min(filter(None, limits), default=0)
+
+    async def _job(self, call: Call, action: Action, voice: str = "") -> Job:
+        job = await self._downloads.job(action, self._registry.choose(call.model, voice), call.id)
+        return replace(job, traced=True) if call.span.recording else job
+
+
+async def _replies(call: Call, work: WorkerCall) -> AsyncGenerator[bytes]:
+    try:
+        async with aclosing(work.replies()) as replies:
+            async for reply in replies:
+                yield reply
+    finally:
+        if work.report:
+            call.note_report(work.report)

@@ -1,0 +1,125 @@
+"""The worker process: one event loop that owns the device, and runs each job as a task."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import threading
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from sayso_backend.capabilities import Model, ModelOptions, every_group
+from sayso_backend.engine.devices.device import find_device
+from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.runtime import Engine, EngineOptions
+from sayso_backend.errors import SaysoError
+from sayso_backend.models import family_of
+from sayso_backend.service.ipc import HEADER, Job, Kind, WorkerOptions, frame
+from sayso_backend.service.logs import log_to_stderr
+from sayso_backend.service.worker.jobs import RunningJob
+from sayso_backend.service.worker.status import describe
+from sayso_common.tidying import Tidier
+
+
+class Worker:
+    def __init__(self, options: WorkerOptions, output: BinaryIO) -> None:
+        self._output = output
+        self._model_options = ModelOptions(
+            fit_window=not options.full_window,
+            prefill_cache_bytes=0 if options.no_kv_reuse else options.kv_cache_size,
+            prefill_cache_on_device=options.kv_cache_vram,
+            kv_type=options.kv_type,
+            fused_attention=not options.no_flash_attention,
+            draft_tokens=options.spec_draft_n_max,
+            rollback_depth=options.rollback_depth
+            or min(ModelOptions.rollback_depth, options.spec_draft_n_max),
+            partial_drafts={"on": True, "off": False}.get(options.partial_drafts),
+        )
+        self._engine = Engine(
+            find_device(options.device, options.threads),
+            EngineOptions(
+                budget=options.vram_budget,
+                keep_warm=options.keep_warm,
+                swap=not options.no_vram_swap,
+                parallel=options.parallel,
+                gpu_layers=options.gpu_layers,
+                cpu_groups=frozenset(options.cpu_groups),
+            ),
+            on_change=self._report,
+        )
+        self._models: dict[str, Model] = {}
+        self._jobs: dict[int, tuple[RunningJob, asyncio.Task[None]]] = {}
+        self._status = b""
+        self._tidier = Tidier(lambda: bool(self._jobs))
+
+    async def serve(self, source: BinaryIO) -> None:
+        self._report()
+        threading.Thread(target=self._listen, args=(source, asyncio.get_running_loop()), daemon=True).start()
+        await asyncio.Event().wait()
+
+    def _listen(self, source: BinaryIO, loop: asyncio.AbstractEventLoop) -> None:
+        while len(header := source.read(HEADER.size)) == HEADER.size:
+            number, kind, length = HEADER.unpack(header)
+            loop.call_soon_threadsafe(self._receive, number, Kind(kind), source.read(length))
+        os._exit(0)  # the front has retired us or died, and nothing here needs saving
+
+    def _receive(self, number: int, kind: Kind, payload: bytes) -> None:
+        if kind is Kind.PING:
+            self._write(0, Kind.PING, b"")
+        elif kind is Kind.START:
+            job = RunningJob(payload, partial(self._write, number))
+            task = asyncio.create_task(job.run(self._engine, self._open))
+            task.add_done_callback(lambda _: self._forget(number))
+            self._jobs[number] = job, task
+        elif number in self._jobs:
+            job, task = self._jobs[number]
+            task.cancel() if kind is Kind.CANCEL else job.receive(kind, payload)
+
+    def _forget(self, number: int) -> None:
+        del self._jobs[number]
+        self._tidier.note_work_ended()
+
+    def _open(self, job: Job) -> Model:
+        if job.label not in self._models:
+            path, *companions = map(Path, job.files)
+            file, options = ModelFile(path), replace(self._model_options, companions=tuple(companions))
+            model = family_of(file).module("model").load(file, options)
+            self._engine.add(every_group(model))
+            self._models[job.label] = model
+        return self._models[job.label]
+
+    def _report(self) -> None:
+        if (status := describe(self._engine, self._models).SerializeToString()) != self._status:
+            self._status = status
+            self._write(0, Kind.STATUS, status)
+
+    def _write(self, number: int, kind: Kind, payload: bytes) -> None:
+        """The front always reads, so this blocks only for a moment."""
+        try:
+            self._output.write(frame(number, kind, payload))
+            self._output.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+
+def main() -> None:
+    options = WorkerOptions(**json.loads(sys.argv[1]))
+    log_to_stderr(options.log_level)
+    for number in (signal.SIGINT, signal.SIGTERM):  # these may reach the whole group; the front decides
+        signal.signal(number, signal.SIG_IGN)
+    output = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a library prints must not land among the frames
+    try:
+        worker = Worker(options, output)
+    except SaysoError as fault:
+        with output:
+            output.write(frame(0, Kind.END, fault.to_bytes()))
+        sys.exit(1)
+    asyncio.run(worker.serve(os.fdopen(0, "rb")))
+
+
+if __name__ == "__main__":
+    main()

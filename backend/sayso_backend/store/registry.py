@@ -1,0 +1,146 @@
+"""The models that one backend serves: the catalogue's, and those named in its settings."""
+
+import difflib
+import hashlib
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sayso_backend.engine.files.mapping import Mapping as FileMapping
+from sayso_backend.errors import InvalidRequest, ModelFileError, UnknownModel
+from sayso_backend.models import Ability, Family, families
+from sayso_backend.store.catalogue import CHECKPOINT_FILES, OPENAI_VOICES, Entry, Source, Voice, catalogue
+from sayso_common.choices import choices
+
+_HUB_ID = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.(?:gguf|onnx|json)))?")
+_WEIGHTED = re.compile(r"(.+?)\((\d{1,6}(?:\.\d{1,6})?)\)")
+_LONGEST_VOICE = 400
+_CHECKPOINT_EXTRAS = ("merges.txt", "speech_tokenizer/model.safetensors")  # that some families need
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What a request's model and voice come to."""
+
+    entry: Entry = field(compare=False)
+    label: str  # for status and logs
+    files: tuple[Source, ...]  # the model's, then its companions
+    speaker: str = ""
+    blend: tuple[tuple[Source, float], ...] = ()  # voice files, with weights that add up to 1
+
+    @property
+    def sources(self) -> list[Source]:
+        return [*self.files, *(source for source, _ in self.blend)]
+
+
+class ModelRegistry:
+    def __init__(self, home: Path, weight_type: str, named: Mapping[str, str]) -> None:
+        self.folder = home / "models"
+        self.weight_type = weight_type
+        self.entries = {entry.name: entry for entry in catalogue()}
+        for name, where in named.items():
+            parts = [where] if Path(where).exists() else where.split("+")
+            source, *companions = (_source(name, part) for part in parts)
+            self.entries[name] = Entry(name, "", "", source, tuple(companions))
+
+    def entry(self, model: str) -> Entry:
+        """By its name, or by the hub id that it comes from."""
+        by_repo = (entry for entry in self.entries.values() if model and entry.source.repo == model)
+        if entry := self.entries.get(model) or next(by_repo, None):
+            return entry
+        message = f"there is no model {model!r:.80}; there are {choices(model, self.entries)}"
+        raise UnknownModel(message, param="model")
+
+    def choose(self, model: str, voice: str = "") -> Choice:
+        """`voice` is `NAME`, `NAME:SPEAKER` within a file of several, or a blend: `NAME(2)+NAME(1)`."""
+        entry = self.entry(model)
+        voice = voice.strip() or OPENAI_VOICES[0]
+        if len(voice) > _LONGEST_VOICE:
+            raise InvalidRequest(f"a voice's name has at most {_LONGEST_VOICE} characters", param="voice")
+        if not entry.voices:  # the model's own file knows its speakers
+            return Choice(
+                entry,
+                entry.name,
+                (entry.source, *entry.companions),
+                "" if voice.lower() in OPENAI_VOICES else voice,
+            )
+
+        names, _, speaker = voice.partition(":")
+        weighted = [_weighted(entry, part.strip()) for part in names.split("+")]
+        first, total = weighted[0][0], sum(weight for _, weight in weighted)
+        if len(weighted) > 1 and not first.data:
+            raise InvalidRequest(f"the voices of {entry.name} cannot be blended", param="voice")
+        if not total:
+            raise InvalidRequest("the weights of a blend cannot all be zero", param="voice")
+        blend = tuple((each.data, weight / total) for each, weight in weighted if each.data)
+        one_file = all(each.source == first.source for each in entry.voices.values())
+        label = entry.name if one_file else f"{entry.name}/{first.source.name}"
+        return Choice(entry, label, (first.source, *entry.companions), speaker or first.speaker, blend)
+
+    def named(self, name: str) -> list[Choice]:
+        """`MODEL/VOICE`, or `MODEL` with its default voice first and then all of OpenAI's."""
+        model, _, voice = name.rpartition("/")
+        if model in self.entries:
+            return [self.choose(model, voice)]
+        return list(dict.fromkeys(self.choose(name, voice) for voice in OPENAI_VOICES))
+
+    def path(self, source: Source) -> Path:
+        """Where a source's file is, or will be."""
+        if source.as_is:
+            return self.folder / source.name if source.repo else Path(source.path)
+        return self.folder / f"{source.name}.{self.weight_type}.gguf"
+
+    def has(self, *sources: Source) -> bool:
+        return all(self.path(source).exists() for source in sources)
+
+    def files(self) -> list[Path]:
+        """The model files that are here."""
+        sources = set()
+        for entry in self.entries.values():
+            sources |= {entry.source, *entry.companions, *(voice.source for voice in entry.voices.values())}
+        return sorted(self.path(source) for source in sources if self.has(source))
+
+    def family(self, entry: Entry) -> Family | None:
+        """None for a model from the settings whose file is not here yet, or is unusable."""
+        with suppress(ModelFileError):
+            return families().get(entry.architecture or FileMapping(self.path(entry.source)).architecture)
+        return None
+
+    def abilities(self, entry: Entry) -> list[Ability]:
+        family = self.family(entry)
+        return [ability for ability in (family.abilities if family else ()) if ability not in entry.lacks]
+
+
+def _weighted(entry: Entry, part: str) -> tuple[Voice, float]:
+    name, weight = match.groups() if (match := _WEIGHTED.fullmatch(part)) else (part, "1")
+    if voice := entry.voices.get(entry.stock_voices.get(name.lower(), name)):
+        return voice, float(weight)
+    offered = ", ".join([*OPENAI_VOICES, *difflib.get_close_matches(name, entry.voices, n=5)])
+    message = f"{entry.name} has no voice {name!r:.80}; choose from {offered}, or see the list of voices"
+    raise InvalidRequest(message, param="voice")
+
+
+def _source(name: str, where: str) -> Source:
+    """A file's name changes with its origin, so that a stale conversion is never served."""
+    path = Path(where).expanduser().absolute()
+    as_is = path.suffix in (".gguf", ".json")
+    if path.exists():
+        weights = [path, *sorted(path.glob("*.safetensors"))][-1].stat()
+        origin = f"{path} {weights.st_size} {weights.st_mtime_ns}"
+        return Source(
+            _file_name(name, origin),
+            path=str(path),
+            as_is=as_is or (path.is_file() and path.suffix != ".onnx"),
+        )
+    if (match := _HUB_ID.fullmatch(where)) and not match[1].endswith((".gguf", ".onnx")):
+        inner = match[2] or ""
+        files = (inner, f"{inner}.json") if inner else (*CHECKPOINT_FILES, *_CHECKPOINT_EXTRAS)
+        return Source(_file_name(name, where) + (path.suffix if as_is else ""), match[1], inner, files, as_is)
+    raise ModelFileError(f"cannot use {path} as {name}: there is no such file or folder")
+
+
+def _file_name(name: str, origin: str) -> str:
+    digest = hashlib.sha256(origin.encode(errors="replace")).hexdigest()
+    return re.sub(r"[^\w.-]", "_", name) + "-" + digest[:8]
