@@ -49,6 +49,7 @@ class BackendSettings(ServerSettings):
         None, description="Device memory to use at most, such as 3.5GB. Default: what is free, less 512 MiB."
     )
     keep_warm: float = Field(30, ge=0, description="Seconds that unused weights stay on the device.")
+    close_after: float = Field(600, gt=0, description="Seconds after which an unused model is closed.")
     no_vram_swap: bool = Field(False, description="Keep every model on the device once it has been used.")
     pin: Items = Field([], description="Models to load at start and keep, as MODEL or MODEL/VOICE.")
     hot_swap: bool = Field(
@@ -62,6 +63,9 @@ class BackendSettings(ServerSettings):
         ByteSize(256_000_000), description="Memory for each model's kept prefills."
     )
     kv_cache_vram: bool = Field(False, description="Keep prefills on the device, if the budget has room.")
+    snapshot_cache_size: ByteSize = Field(
+        ByteSize(1_000_000_000), description="Disk for the prefills of stored voices; 0 keeps none."
+    )
     kv_type: Literal["f16", "q8_0"] = Field(
         "f16", description="Type of a voice model's KV cache: f16 or q8_0."
     )
@@ -89,12 +93,22 @@ class BackendSettings(ServerSettings):
     max_window: float | None = Field(
         None, ge=2, description="Seconds of audio that a recogniser is given at once. Default: its longest."
     )
+    batch_windows: int | None = Field(
+        None, gt=0, le=1024, description="Windows of one recording decoded at once. Default: by the device."
+    )
+    sequential: bool = Field(
+        False, description="Always decode windows in order, each prompted with the text of the last."
+    )
     full_window: bool = Field(
         False, description="Always give Whisper's encoder 30 s, however short the audio."
     )
     exit_with_stdin: bool = Field(
         False, description="Stop when standard input closes, as under a supervisor."
     )
+
+    @property
+    def snapshot_folder(self) -> str:
+        return str(self.home / "snapshots")
 
     @field_validator("rollback_depth")
     @classmethod

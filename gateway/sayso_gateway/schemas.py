@@ -143,6 +143,10 @@ class TranscriptionFields(Fields):
     max_window_seconds: float | None = Field(
         None, ge=2, le=86_400, description="The most audio that the model is given at once."
     )
+    beam_size: int = Field(0, ge=0, le=8, description="Hypotheses that Whisper keeps; 0 and 1 are greedy.")
+    sequential: bool = Field(
+        False, description="Decode windows in order, each prompted with the text of the last."
+    )
 
     @field_validator("response_format", mode="before")
     @classmethod

@@ -66,14 +66,19 @@ class WorkerOptions:
     threads: int
     vram_budget: int | None
     keep_warm: float
+    close_after: float
     no_vram_swap: bool
     gpu_layers: int | None
     cpu_groups: list[str]
     parallel: int | None
+    batch_windows: int | None
+    sequential: bool
     full_window: bool
     no_kv_reuse: bool
     kv_cache_size: int
     kv_cache_vram: bool
+    snapshot_cache_size: int
+    snapshot_folder: str
     kv_type: Literal["f16", "q8_0"]
     no_flash_attention: bool
     spec_draft_n_max: int

@@ -54,6 +54,8 @@ class TranscriptionOptions(TypedDict, total=False):
     temperature: float | None
     chunking_strategy: str | Mapping[str, str | float] | None
     max_window_seconds: float | None
+    beam_size: int | None
+    sequential: bool | None
     translate: bool
     word_times: bool
     segment_times: bool  # False lets a model that has no times of its own hear longer windows.

@@ -94,7 +94,7 @@ class TranscribeRequest(_message.Message):
     def __init__(self, settings: _Optional[_Union[TranscribeSettings, _Mapping]] = ..., audio: _Optional[_Union[Audio, _Mapping]] = ...) -> None: ...
 
 class TranscribeSettings(_message.Message):
-    __slots__ = ("model", "languages", "prompt", "keywords", "temperature", "translate", "word_times", "voice_activity", "max_window_seconds", "segment_times", "live")
+    __slots__ = ("model", "languages", "prompt", "keywords", "temperature", "translate", "word_times", "voice_activity", "max_window_seconds", "segment_times", "live", "beam_size", "sequential")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LANGUAGES_FIELD_NUMBER: _ClassVar[int]
     PROMPT_FIELD_NUMBER: _ClassVar[int]
@@ -106,6 +106,8 @@ class TranscribeSettings(_message.Message):
     MAX_WINDOW_SECONDS_FIELD_NUMBER: _ClassVar[int]
     SEGMENT_TIMES_FIELD_NUMBER: _ClassVar[int]
     LIVE_FIELD_NUMBER: _ClassVar[int]
+    BEAM_SIZE_FIELD_NUMBER: _ClassVar[int]
+    SEQUENTIAL_FIELD_NUMBER: _ClassVar[int]
     model: str
     languages: _containers.RepeatedScalarFieldContainer[str]
     prompt: str
@@ -117,7 +119,9 @@ class TranscribeSettings(_message.Message):
     max_window_seconds: float
     segment_times: bool
     live: Live
-    def __init__(self, model: _Optional[str] = ..., languages: _Optional[_Iterable[str]] = ..., prompt: _Optional[str] = ..., keywords: _Optional[_Iterable[str]] = ..., temperature: _Optional[float] = ..., translate: _Optional[bool] = ..., word_times: _Optional[bool] = ..., voice_activity: _Optional[_Union[VoiceActivity, _Mapping]] = ..., max_window_seconds: _Optional[float] = ..., segment_times: _Optional[bool] = ..., live: _Optional[_Union[Live, _Mapping]] = ...) -> None: ...
+    beam_size: int
+    sequential: bool
+    def __init__(self, model: _Optional[str] = ..., languages: _Optional[_Iterable[str]] = ..., prompt: _Optional[str] = ..., keywords: _Optional[_Iterable[str]] = ..., temperature: _Optional[float] = ..., translate: _Optional[bool] = ..., word_times: _Optional[bool] = ..., voice_activity: _Optional[_Union[VoiceActivity, _Mapping]] = ..., max_window_seconds: _Optional[float] = ..., segment_times: _Optional[bool] = ..., live: _Optional[_Union[Live, _Mapping]] = ..., beam_size: _Optional[int] = ..., sequential: _Optional[bool] = ...) -> None: ...
 
 class Live(_message.Message):
     __slots__ = ("interval_ms", "lead_in")

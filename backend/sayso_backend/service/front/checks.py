@@ -40,6 +40,8 @@ def check_transcription(settings: pb.TranscribeSettings) -> None:
     _at_most(len(" ".join(settings.languages)), MAX_ADVICE_CHARS, "languages")
     _within(settings.temperature, 0, 1, "temperature")
     _within(settings.voice_activity.threshold, 0, 1, "voice_activity.threshold")
+    if settings.beam_size:
+        _within(settings.beam_size, 1, 8, "beam_size")
     if settings.max_window_seconds:
         _within(settings.max_window_seconds, 2, 86_400, "max_window_seconds")
     if settings.live.interval_ms:
