@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -50,6 +50,28 @@ class Synthesizer(Model, Protocol[Prepared]):
 
     def render(self, hold: Hold, draft: Prepared, *, hurry: bool) -> AsyncGenerator[Speech]:
         """The audio, in pieces, under a lease. With `hurry`, the first piece is short."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """As much of a sentence as a model takes at once."""
+
+    phonemes: str
+    symbols: list[int]
+    words: Sequence[tuple[slice, slice]] = ()  # each word's characters in the sentence, and its symbols
+
+
+@runtime_checkable
+class Phonetic(Model, Protocol):
+    """A synthesiser that reads phonemes, and gives each a duration before it renders."""
+
+    def spell(
+        self, sentence: str, style: Style, ipa: Sequence[tuple[int, int, str]] = (), *, words: bool = False
+    ) -> list[Run]:
+        """The runs of `tokenize`. Each of `ipa` is the start and end of some characters, and their sound."""
+
+    def symbol_times(self, draft: Any) -> Floats:
+        """The second at which each symbol of a draft is heard, and then the draft's length."""
 
 
 @runtime_checkable
