@@ -40,6 +40,12 @@ class BackendSettings(ServerSettings):
     weight_type: WeightType = Field(
         "auto", description="Type that models are converted to: auto, f32, f16, bf16, q8_0, q5_0 or q4_0."
     )
+    speech_language: str = Field(
+        "", description="Language of text sent to one of OpenAI's voices without one. Default: detected."
+    )
+    language_voices: Pairs = Field(
+        {}, description="The voice that OpenAI's names use in a language, as MODEL/LANGUAGE=VOICE[,...]."
+    )
 
     device: str = Field("auto", description="auto, cpu, cuda:0, vulkan:0, metal:0, ...; see `sayso doctor`.")
     threads: int = Field(

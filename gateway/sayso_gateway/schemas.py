@@ -14,6 +14,7 @@ from sayso_gateway.errors import invalid
 Name = Annotated[str, StringConstraints(strip_whitespace=True, max_length=256)]
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
 Advice = Annotated[str, StringConstraints(max_length=65_536)]
+SpeakerCount = Annotated[int, Field(ge=1, le=100)]
 
 LONGEST_TRANSCRIPT = 4000  # characters; far more than anyone says in a voice's sample
 
@@ -78,7 +79,7 @@ class SpeechFields(Fields):
     speed: float = Field(1.0, ge=0.25, le=4, description="Pace, at unchanged pitch.")
     stream_format: Literal["audio", "sse"] = Field("audio", description="Audio bytes, or events with base64.")
     seed: int | None = Field(None, ge=-(2**63), lt=2**64, description="Makes the audio repeatable.")
-    language: Name = Field("", description="The text's language, such as `pt-BR`; by default the voice's.")
+    language: Name = Field("", description="Such as `pt-BR`; by default detected, or a named voice's own.")
     sample_rate: int = Field(24_000, ge=8000, le=192_000, description="Samples a second.")
     bitrate: int | None = Field(
         None, gt=0, description="Bits a second for mp3, opus and aac: `64000` or `64k`.", examples=[64_000]
@@ -87,6 +88,8 @@ class SpeechFields(Fields):
         {}, description="Words, each with the spelling to read in its place.", examples=[{"SQL": "sequel"}]
     )
     allow_cut: bool = Field(False, description="End normally even if a runaway generation was cut off.")
+    word_times: bool = Field(False, description="Add each word's times and offsets to the events.")
+    literal: bool = Field(False, description="Obey no SSML or `[pause:1s]`: for text from strangers.")
 
     _whole_characters = field_validator("input", mode="before")(whole_characters)
     _voice_name = field_validator("voice", mode="before")(voice_name)
@@ -124,16 +127,26 @@ class Chunking(BaseModel):
     silence_duration_ms: int | None = Field(None, ge=0, le=60_000)
 
 
-class TranscriptionFields(Fields):
+class CueFields(Fields):
+    cues: Literal["broadcast", "segments"] = Field(
+        "broadcast", description="`segments` makes one cue of each raw segment."
+    )
+    max_line_chars: int | None = Field(
+        None, ge=8, le=500, description="By default 42; 16 in Chinese and Korean, and 13 in Japanese."
+    )
+    max_lines: int = Field(2, ge=1, le=10, description="The most lines in a cue.")
+
+
+class TranscriptionFields(CueFields):
     model: Name = Field("whisper-1", description="A model or an alias from `/v1/models`.")
     language: Name = Field("", description="ISO 639 code of the speech; by default it is detected.")
     languages: list[Name] = Field([], max_length=200, description="The languages to choose among.")
     prompt: Advice = Field("", description="Text that came before, or an example of the style.")
     keywords: list[Name] = Field([], max_length=1000, description="Terms whose spelling to favour.")
-    response_format: Literal["json", "text", "srt", "verbose_json", "vtt"] = "json"
+    response_format: Literal["json", "text", "srt", "verbose_json", "vtt", "diarized_json", "rttm"] = "json"
     temperature: float = Field(0, ge=0, le=1, description="0 is greedy, raised where a decode looks wrong.")
-    timestamp_granularities: list[Literal["word", "segment"]] = Field(
-        [], description="`word` adds word times to `verbose_json`."
+    timestamp_granularities: list[Literal["word", "segment", "finest"]] = Field(
+        [], description="`word` adds word times to `verbose_json`; `finest` does if the model has them."
     )
     include: list[Literal["logprobs"]] = Field([], description="`logprobs` adds each token's to `json`.")
     stream: bool = Field(False, description="Send the text as events while it is made.")
@@ -147,15 +160,28 @@ class TranscriptionFields(Fields):
     sequential: bool = Field(
         False, description="Decode windows in order, each prompted with the text of the last."
     )
+    diarize: bool = Field(False, description="Say who speaks in each segment, word and cue.")
+    diarization_model: Name = Field("", description="By default `pyannote-campplus`.")
+    speakers: SpeakerCount | None = Field(None, description="How many people speak, if that is known.")
+    min_speakers: SpeakerCount | None = Field(None, description="The fewest who may speak.")
+    max_speakers: SpeakerCount | None = Field(None, description="The most who may speak.")
+    known_speaker_names: list[Name] = Field([], max_length=10, description="People to recognise by voice.")
+    known_speaker_references: list[str] = Field(
+        [], max_length=10, description="For each name, 2 to 10 s of speech as a data URL."
+    )
+    channels: Literal["mixed", "separate"] = Field("mixed", description="`separate` transcribes each alone.")
+    channel: int | None = Field(None, ge=0, description="Transcribe only this channel, counted from 0.")
+    audio_track: int | None = Field(None, ge=0, description="Which of the file's audio tracks, from 0.")
 
-    @field_validator("response_format", mode="before")
-    @classmethod
-    def _no_speakers(cls, name: Any) -> Any:
-        if name == "diarized_json":
-            raise ValueError("no model here tells speakers apart, so `diarized_json` cannot be given")
-        return name
-
-    @field_validator("languages", "keywords", "timestamp_granularities", "include", mode="before")
+    @field_validator(
+        "languages",
+        "keywords",
+        "timestamp_granularities",
+        "include",
+        "known_speaker_names",
+        "known_speaker_references",
+        mode="before",
+    )
     @classmethod
     def _listed(cls, value: Any) -> Any:
         """Some clients put a whole JSON list in one part."""

@@ -2,13 +2,14 @@
 
 The model's name picks the script: `refuse-CODE` fails at once, `break-CODE` after the first result,
 `truncate` ends without `done`, `endless` never ends, `hang` never starts, `pause` goes quiet for a while
-and `hush` for good. `runaway` reports a cut.
+and `hush` for good. `runaway` reports a cut, and `fallback` another voice.
 With --clone some models clone, and take only encodings of FOLDER/edition.
 """
 
 import asyncio
 import json
 import os
+import re
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -71,6 +72,8 @@ SEGMENTS = [
         words=[pb.Word(text="語", start=3661.5, end=3662.0)],
     ),
 ]
+DONE = pb.SynthesisDone(input_tokens=3, output_tokens=40)
+FALLBACK = "Another voice speaks."
 
 
 def sentence(rate, index):
@@ -125,16 +128,50 @@ class Speech(speech_pb2_grpc.SpeechServicer):
                     grpc.StatusCode.INVALID_ARGUMENT, "Not mine.", (("sayso-param", "voice_encoding"),)
                 )
             count = 10**9 if request.model == "endless" else request.text.count(".")
+            sentences = re.finditer(r"[^.\s][^.]*\.", request.text)
             for index in range(count):
                 audio = pb.Audio(pcm=sentence(request.sample_rate, index), sample_rate=request.sample_rate)
-                await context.write(pb.SynthesizeResponse(audio=audio, progress=(index + 1) / count))
+                reply = pb.SynthesizeResponse(audio=audio, progress=(index + 1) / count)
+                reply.fallback = FALLBACK * (request.model == "fallback")
+                if request.word_times:
+                    found = next(sentences)
+                    times = {"start": index / 2, "end": (index + 1) / 2}
+                    reply.words.add(word=found[0], offset=found.start(), length=len(found[0]), **times)
+                await context.write(reply)
                 call["sentences"] = index + 1
                 if index == 0:
                     await self.step("break", request.model, context)
             if request.model != "truncate":
-                done = pb.SynthesisDone(input_tokens=3, output_tokens=40)
-                done.cut_segments = int(request.model == "runaway")
+                done = pb.SynthesisDone(cut_segments=int(request.model == "runaway"))
+                done.MergeFrom(DONE)
                 await context.write(pb.SynthesizeResponse(done=done))
+
+    async def SynthesizeStream(self, requests, context):
+        """One tone for each full stop, as it comes."""
+        settings = (await context.read()).settings
+        with self.record(context, settings) as (call, _):
+            await self.step("refuse", settings.model, context)
+            await context.write(pb.SynthesizeResponse(admitted=pb.Admitted()))
+            call["pieces"], call["sentences"] = [], 0
+            message = pb.SynthesizeStreamRequest(text=settings.text)
+            while message is not grpc.aio.EOF:
+                call["pieces"].append(None if message.HasField("flush") else message.text)
+                for _ in range(message.text.count(".")):
+                    pcm = sentence(settings.sample_rate, call["sentences"])
+                    audio = pb.Audio(pcm=pcm, sample_rate=settings.sample_rate)
+                    await context.write(pb.SynthesizeResponse(audio=audio))
+                    call["sentences"] += 1
+                    await self.step("break", settings.model, context)
+                if message.HasField("flush"):
+                    await context.write(pb.SynthesizeResponse(flushed=pb.Flushed()))
+                message = await context.read()
+            await context.write(pb.SynthesizeResponse(done=DONE))
+
+    async def GetReading(self, request, context):
+        with self.record(context, request):
+            await self.step("refuse", request.model, context)
+            read = pb.ReadSentence(text=request.text, phonemes="hˈaɪ", language="en-us", voice=VOICES[-1])
+            return pb.Reading(sentences=[read], fallback=FALLBACK * (request.model == "fallback"))
 
     async def Transcribe(self, requests, context):
         settings = (await context.read()).settings

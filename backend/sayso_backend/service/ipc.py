@@ -10,20 +10,22 @@ HEADER = struct.Struct("<QBI")  # job, kind, length of the payload
 # Messages that either side may have sent and not seen acknowledged. It bounds both sides' memory.
 WINDOW = 8
 
-Action = Literal["synthesize", "transcribe", "clone", "pin"]
+Action = Literal["synthesize", "speak_stream", "read", "transcribe", "clone", "pin"]
 
 
 class Kind(IntEnum):
     # To the worker.
     START = auto()  # a Job as JSON, a newline, and the request or the settings
-    AUDIO = auto()
+    AUDIO = auto()  # the next piece of a streamed input, which may be text
     AUDIO_END = auto()
     CANCEL = auto()
+    ANSWER = auto()  # to an ASK
     # Both ways: one AUDIO or REPLY was consumed.
     ACK = auto()
     # To the front.
     STARTED = auto()  # the job has left the queue
     REPLY = auto()
+    ASK = auto()  # for a voice that the job needs
     END = auto()  # with the error, if there was one
     STATUS = auto()  # of the worker as a whole, under job 0
     REPORT = auto()  # a Report as JSON, just before END
@@ -44,6 +46,11 @@ class Job:
     blend: list[tuple[str, float]]
     request_id: str
     traced: bool = False  # its report is to have spans
+    voice: str = ""  # its own name
+    language: str = ""  # that the voice is to speak; empty for its own
+    fallback: str = ""  # why another voice speaks than the one that fits
+    detects: bool = False  # the text's language may choose another voice
+    diarizer: tuple[str, list[str]] | None = None  # its label and files
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,20 @@
 """The calls that do work. Each moves on to another backend for as long as nobody could tell."""
 
-import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 import grpc
+from google.protobuf.message import Message
 
 from sayso_common.telemetry import Span, Telemetry, measures
 from sayso_gateway.backends.channels import MAX_MESSAGE_BYTES, SERVICE
 from sayso_gateway.backends.pools import Pools
 from sayso_gateway.backends.statuses import BackendError, Reader
 from sayso_gateway.backends.target import Target
+from sayso_gateway.backends.two_way import TwoWayCall
 from sayso_gateway.errors import ApiError, over_limit
 from sayso_proto.v1 import speech_pb2 as pb
 
@@ -21,6 +22,8 @@ Reply = TypeVar("Reply")
 Metadata = list[tuple[str, str]]
 # Given the rate that the model wants, yields the recording from its start as mono s16.
 AudioSource = Callable[[int], AsyncGenerator[bytes]]
+# Yields a text's pieces and flushes, from its start.
+TextSource = Callable[[], AsyncGenerator[pb.SynthesizeStreamRequest]]
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,15 @@ class Backends:
         self._telemetry = telemetry
 
     def synthesize(
-        self, request: pb.SynthesizeRequest, origin: Origin
+        self, request: pb.SynthesizeRequest, origin: Origin, pieces: TextSource | None = None
     ) -> AsyncGenerator[pb.SynthesizeResponse]:
-        """Yields messages up to `done`, or raises. Closing it cancels the call."""
-        if request.ByteSize() > MAX_MESSAGE_BYTES:
-            raise over_limit("input", "The text, the pronunciations and the voice together are over 4 MiB.")
+        """Yields messages up to `done`, or raises. Closing it cancels the call.
+
+        `pieces` is the rest of a text that is still being written.
+        """
+        _check_size(request)
+        if pieces:
+            return self._synthesize_stream(request, origin, pieces)
         started = time.monotonic()
 
         async def attempt(target: Target, metadata: Metadata) -> AsyncGenerator[pb.SynthesizeResponse]:
@@ -60,6 +67,24 @@ class Backends:
 
         return self._anywhere("Synthesize", request.model, origin, attempt, binds=lambda _: True)
 
+    def _synthesize_stream(
+        self, settings: pb.SynthesizeRequest, origin: Origin, pieces: TextSource
+    ) -> AsyncGenerator[pb.SynthesizeResponse]:
+        async def attempt(target: Target, metadata: Metadata) -> AsyncGenerator[pb.SynthesizeResponse]:
+            async with TwoWayCall(target.speech.SynthesizeStream(metadata=metadata)) as call:
+                await call.admit(pb.SynthesizeStreamRequest(settings=settings))
+                call.send(pieces())
+                while not (message := await call.read()).HasField("done"):
+                    yield message
+                await self._finish(call.reader, settings.model, None, message.done.seconds)
+                yield message
+
+        return self._anywhere("SynthesizeStream", settings.model, origin, attempt, binds=lambda _: True)
+
+    async def reading(self, request: pb.SynthesizeRequest, origin: Origin) -> pb.Reading:
+        _check_size(request)
+        return cast(pb.Reading, await self._unary("GetReading", request, origin))
+
     def transcribe(
         self, settings: pb.TranscribeSettings, audio: AudioSource, origin: Origin, *, live: bool
     ) -> AsyncGenerator[pb.TranscribeResponse]:
@@ -71,56 +96,44 @@ class Backends:
         started = None if settings.HasField("live") else time.monotonic()
 
         async def attempt(target: Target, metadata: Metadata) -> AsyncGenerator[pb.TranscribeResponse]:
-            call = target.speech.Transcribe(metadata=metadata)
-            reader = Reader(call)
-            sender: asyncio.Task[None] | None = None
-            try:
-                with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-                    await call.write(pb.TranscribeRequest(settings=settings))
-                message = await reader.read()
-                sender = asyncio.create_task(_send_audio(call, audio, message.admitted.sample_rate))
-                # Audio that fails to decode must cancel the call: a half-close would pass for the end.
-                sender.add_done_callback(
-                    lambda task: task.cancelled() or not task.exception() or call.cancel()
-                )
+            async with TwoWayCall(target.speech.Transcribe(metadata=metadata)) as call:
+                message = await call.admit(pb.TranscribeRequest(settings=settings))
+                call.send(_audio_messages(audio, message.admitted.sample_rate))
                 while not message.HasField("done"):
                     yield message
-                    try:
-                        message = await reader.read()
-                    except asyncio.CancelledError:
-                        if sender.done() and not sender.cancelled():
-                            sender.result()
-                        raise
+                    message = await call.read()
                 done = message.done
-                await self._finish(reader, settings.model, started, done.seconds)
+                await self._finish(call.reader, settings.model, started, done.seconds)
                 self._telemetry.record_drafts(
                     settings.model, done.drafted_tokens, done.accepted_tokens, done.replayed_tokens
                 )
                 yield message
-            finally:
-                call.cancel()
-                if sender:
-                    sender.cancel()
-                    await asyncio.wait([sender])
 
         return self._anywhere(
             "Transcribe",
             settings.model,
             origin,
             attempt,
-            binds=lambda reply: live and (reply.HasField("segment") or bool(reply.delta.text)),
+            binds=lambda reply: (
+                live and (reply.WhichOneof("event") in ("segment", "turn") or bool(reply.delta.text))
+            ),
         )
 
     async def encode_voice(self, request: pb.EncodeVoiceRequest, origin: Origin) -> pb.EncodeVoiceResponse:
-        async def attempt(target: Target, metadata: Metadata) -> AsyncGenerator[pb.EncodeVoiceResponse]:
+        return cast(pb.EncodeVoiceResponse, await self._unary("EncodeVoice", request, origin))
+
+    async def _unary(
+        self, method: str, request: pb.EncodeVoiceRequest | pb.SynthesizeRequest, origin: Origin
+    ) -> Message:
+        async def attempt(target: Target, metadata: Metadata) -> AsyncGenerator[Message]:
             try:
-                yield await target.speech.EncodeVoice(request, metadata=metadata)
+                yield await getattr(target.speech, method)(request, metadata=metadata)
             except grpc.aio.AioRpcError as error:
                 raise BackendError(error) from None
 
-        replies = self._anywhere("EncodeVoice", request.model, origin, attempt, binds=lambda _: True)
-        [encoded] = [reply async for reply in replies]
-        return encoded
+        replies = self._anywhere(method, request.model, origin, attempt, binds=lambda _: True)
+        [reply] = [reply async for reply in replies]
+        return reply
 
     async def _anywhere(
         self,
@@ -159,10 +172,12 @@ class Backends:
             self._telemetry.record_cache(model, cache, outcome == "hit")
 
 
-async def _send_audio(call: Any, audio: AudioSource, rate: int) -> None:
-    # A failed write means that the call is over, and reading says why.
-    with suppress(grpc.aio.AioRpcError, asyncio.InvalidStateError):
-        async with aclosing(audio(rate)) as pieces:
-            async for pcm in pieces:
-                await call.write(pb.TranscribeRequest(audio=pb.Audio(pcm=pcm, sample_rate=rate)))
-        await call.done_writing()
+def _check_size(request: pb.SynthesizeRequest) -> None:
+    if request.ByteSize() > MAX_MESSAGE_BYTES:
+        raise over_limit("input", "The text, the pronunciations and the voice together are over 4 MiB.")
+
+
+async def _audio_messages(audio: AudioSource, rate: int) -> AsyncGenerator[pb.TranscribeRequest]:
+    async with aclosing(audio(rate)) as pieces:
+        async for pcm in pieces:
+            yield pb.TranscribeRequest(audio=pb.Audio(pcm=pcm, sample_rate=rate))

@@ -15,12 +15,14 @@ class Capability(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CAPABILITY_TRANSLATION: _ClassVar[Capability]
     CAPABILITY_WORD_TIMES: _ClassVar[Capability]
     CAPABILITY_CLONING: _ClassVar[Capability]
+    CAPABILITY_DIARIZATION: _ClassVar[Capability]
 CAPABILITY_UNSPECIFIED: Capability
 CAPABILITY_SYNTHESIS: Capability
 CAPABILITY_TRANSCRIPTION: Capability
 CAPABILITY_TRANSLATION: Capability
 CAPABILITY_WORD_TIMES: Capability
 CAPABILITY_CLONING: Capability
+CAPABILITY_DIARIZATION: Capability
 
 class Audio(_message.Message):
     __slots__ = ("pcm", "sample_rate")
@@ -31,7 +33,7 @@ class Audio(_message.Message):
     def __init__(self, pcm: _Optional[bytes] = ..., sample_rate: _Optional[int] = ...) -> None: ...
 
 class SynthesizeRequest(_message.Message):
-    __slots__ = ("model", "text", "voice", "speed", "seed", "language", "instructions", "pronunciations", "sample_rate", "phoneme_ids", "voice_encoding")
+    __slots__ = ("model", "text", "voice", "speed", "seed", "language", "instructions", "pronunciations", "sample_rate", "phoneme_ids", "voice_encoding", "word_times", "literal")
     class PronunciationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +52,8 @@ class SynthesizeRequest(_message.Message):
     SAMPLE_RATE_FIELD_NUMBER: _ClassVar[int]
     PHONEME_IDS_FIELD_NUMBER: _ClassVar[int]
     VOICE_ENCODING_FIELD_NUMBER: _ClassVar[int]
+    WORD_TIMES_FIELD_NUMBER: _ClassVar[int]
+    LITERAL_FIELD_NUMBER: _ClassVar[int]
     model: str
     text: str
     voice: str
@@ -61,17 +65,79 @@ class SynthesizeRequest(_message.Message):
     sample_rate: int
     phoneme_ids: _containers.RepeatedScalarFieldContainer[int]
     voice_encoding: bytes
-    def __init__(self, model: _Optional[str] = ..., text: _Optional[str] = ..., voice: _Optional[str] = ..., speed: _Optional[float] = ..., seed: _Optional[int] = ..., language: _Optional[str] = ..., instructions: _Optional[str] = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., sample_rate: _Optional[int] = ..., phoneme_ids: _Optional[_Iterable[int]] = ..., voice_encoding: _Optional[bytes] = ...) -> None: ...
+    word_times: bool
+    literal: bool
+    def __init__(self, model: _Optional[str] = ..., text: _Optional[str] = ..., voice: _Optional[str] = ..., speed: _Optional[float] = ..., seed: _Optional[int] = ..., language: _Optional[str] = ..., instructions: _Optional[str] = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., sample_rate: _Optional[int] = ..., phoneme_ids: _Optional[_Iterable[int]] = ..., voice_encoding: _Optional[bytes] = ..., word_times: _Optional[bool] = ..., literal: _Optional[bool] = ...) -> None: ...
+
+class SynthesizeStreamRequest(_message.Message):
+    __slots__ = ("settings", "text", "flush")
+    SETTINGS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    FLUSH_FIELD_NUMBER: _ClassVar[int]
+    settings: SynthesizeRequest
+    text: str
+    flush: Flush
+    def __init__(self, settings: _Optional[_Union[SynthesizeRequest, _Mapping]] = ..., text: _Optional[str] = ..., flush: _Optional[_Union[Flush, _Mapping]] = ...) -> None: ...
+
+class Flush(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class Flushed(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class SynthesizeResponse(_message.Message):
-    __slots__ = ("audio", "done", "progress")
+    __slots__ = ("audio", "done", "admitted", "flushed", "progress", "words", "fallback")
     AUDIO_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
+    ADMITTED_FIELD_NUMBER: _ClassVar[int]
+    FLUSHED_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    FALLBACK_FIELD_NUMBER: _ClassVar[int]
     audio: Audio
     done: SynthesisDone
+    admitted: Admitted
+    flushed: Flushed
     progress: float
-    def __init__(self, audio: _Optional[_Union[Audio, _Mapping]] = ..., done: _Optional[_Union[SynthesisDone, _Mapping]] = ..., progress: _Optional[float] = ...) -> None: ...
+    words: _containers.RepeatedCompositeFieldContainer[SpokenWord]
+    fallback: str
+    def __init__(self, audio: _Optional[_Union[Audio, _Mapping]] = ..., done: _Optional[_Union[SynthesisDone, _Mapping]] = ..., admitted: _Optional[_Union[Admitted, _Mapping]] = ..., flushed: _Optional[_Union[Flushed, _Mapping]] = ..., progress: _Optional[float] = ..., words: _Optional[_Iterable[_Union[SpokenWord, _Mapping]]] = ..., fallback: _Optional[str] = ...) -> None: ...
+
+class SpokenWord(_message.Message):
+    __slots__ = ("word", "start", "end", "offset", "length")
+    WORD_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    LENGTH_FIELD_NUMBER: _ClassVar[int]
+    word: str
+    start: float
+    end: float
+    offset: int
+    length: int
+    def __init__(self, word: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ..., offset: _Optional[int] = ..., length: _Optional[int] = ...) -> None: ...
+
+class Reading(_message.Message):
+    __slots__ = ("sentences", "fallback")
+    SENTENCES_FIELD_NUMBER: _ClassVar[int]
+    FALLBACK_FIELD_NUMBER: _ClassVar[int]
+    sentences: _containers.RepeatedCompositeFieldContainer[ReadSentence]
+    fallback: str
+    def __init__(self, sentences: _Optional[_Iterable[_Union[ReadSentence, _Mapping]]] = ..., fallback: _Optional[str] = ...) -> None: ...
+
+class ReadSentence(_message.Message):
+    __slots__ = ("text", "phonemes", "language", "voice")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PHONEMES_FIELD_NUMBER: _ClassVar[int]
+    LANGUAGE_FIELD_NUMBER: _ClassVar[int]
+    VOICE_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    phonemes: str
+    language: str
+    voice: str
+    def __init__(self, text: _Optional[str] = ..., phonemes: _Optional[str] = ..., language: _Optional[str] = ..., voice: _Optional[str] = ...) -> None: ...
 
 class SynthesisDone(_message.Message):
     __slots__ = ("input_tokens", "output_tokens", "seconds", "cut_segments")
@@ -94,7 +160,7 @@ class TranscribeRequest(_message.Message):
     def __init__(self, settings: _Optional[_Union[TranscribeSettings, _Mapping]] = ..., audio: _Optional[_Union[Audio, _Mapping]] = ...) -> None: ...
 
 class TranscribeSettings(_message.Message):
-    __slots__ = ("model", "languages", "prompt", "keywords", "temperature", "translate", "word_times", "voice_activity", "max_window_seconds", "segment_times", "live", "beam_size", "sequential")
+    __slots__ = ("model", "languages", "prompt", "keywords", "temperature", "translate", "word_times", "voice_activity", "max_window_seconds", "segment_times", "live", "beam_size", "sequential", "diarization", "channels", "finest_times")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     LANGUAGES_FIELD_NUMBER: _ClassVar[int]
     PROMPT_FIELD_NUMBER: _ClassVar[int]
@@ -108,6 +174,9 @@ class TranscribeSettings(_message.Message):
     LIVE_FIELD_NUMBER: _ClassVar[int]
     BEAM_SIZE_FIELD_NUMBER: _ClassVar[int]
     SEQUENTIAL_FIELD_NUMBER: _ClassVar[int]
+    DIARIZATION_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    FINEST_TIMES_FIELD_NUMBER: _ClassVar[int]
     model: str
     languages: _containers.RepeatedScalarFieldContainer[str]
     prompt: str
@@ -121,7 +190,34 @@ class TranscribeSettings(_message.Message):
     live: Live
     beam_size: int
     sequential: bool
-    def __init__(self, model: _Optional[str] = ..., languages: _Optional[_Iterable[str]] = ..., prompt: _Optional[str] = ..., keywords: _Optional[_Iterable[str]] = ..., temperature: _Optional[float] = ..., translate: _Optional[bool] = ..., word_times: _Optional[bool] = ..., voice_activity: _Optional[_Union[VoiceActivity, _Mapping]] = ..., max_window_seconds: _Optional[float] = ..., segment_times: _Optional[bool] = ..., live: _Optional[_Union[Live, _Mapping]] = ..., beam_size: _Optional[int] = ..., sequential: _Optional[bool] = ...) -> None: ...
+    diarization: Diarization
+    channels: int
+    finest_times: bool
+    def __init__(self, model: _Optional[str] = ..., languages: _Optional[_Iterable[str]] = ..., prompt: _Optional[str] = ..., keywords: _Optional[_Iterable[str]] = ..., temperature: _Optional[float] = ..., translate: _Optional[bool] = ..., word_times: _Optional[bool] = ..., voice_activity: _Optional[_Union[VoiceActivity, _Mapping]] = ..., max_window_seconds: _Optional[float] = ..., segment_times: _Optional[bool] = ..., live: _Optional[_Union[Live, _Mapping]] = ..., beam_size: _Optional[int] = ..., sequential: _Optional[bool] = ..., diarization: _Optional[_Union[Diarization, _Mapping]] = ..., channels: _Optional[int] = ..., finest_times: _Optional[bool] = ...) -> None: ...
+
+class Diarization(_message.Message):
+    __slots__ = ("model", "speakers", "min_speakers", "max_speakers", "known_speakers", "turns_only")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    SPEAKERS_FIELD_NUMBER: _ClassVar[int]
+    MIN_SPEAKERS_FIELD_NUMBER: _ClassVar[int]
+    MAX_SPEAKERS_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_SPEAKERS_FIELD_NUMBER: _ClassVar[int]
+    TURNS_ONLY_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    speakers: int
+    min_speakers: int
+    max_speakers: int
+    known_speakers: _containers.RepeatedCompositeFieldContainer[KnownSpeaker]
+    turns_only: bool
+    def __init__(self, model: _Optional[str] = ..., speakers: _Optional[int] = ..., min_speakers: _Optional[int] = ..., max_speakers: _Optional[int] = ..., known_speakers: _Optional[_Iterable[_Union[KnownSpeaker, _Mapping]]] = ..., turns_only: _Optional[bool] = ...) -> None: ...
+
+class KnownSpeaker(_message.Message):
+    __slots__ = ("name", "sample")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SAMPLE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    sample: Audio
+    def __init__(self, name: _Optional[str] = ..., sample: _Optional[_Union[Audio, _Mapping]] = ...) -> None: ...
 
 class Live(_message.Message):
     __slots__ = ("interval_ms", "lead_in")
@@ -152,18 +248,32 @@ class VoiceActivity(_message.Message):
     def __init__(self, disabled: _Optional[bool] = ..., threshold: _Optional[float] = ..., prefix_padding_ms: _Optional[int] = ..., silence_duration_ms: _Optional[int] = ...) -> None: ...
 
 class TranscribeResponse(_message.Message):
-    __slots__ = ("admitted", "segment", "progress", "done", "delta")
+    __slots__ = ("admitted", "segment", "progress", "done", "delta", "turn")
     ADMITTED_FIELD_NUMBER: _ClassVar[int]
     SEGMENT_FIELD_NUMBER: _ClassVar[int]
     PROGRESS_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
     DELTA_FIELD_NUMBER: _ClassVar[int]
+    TURN_FIELD_NUMBER: _ClassVar[int]
     admitted: Admitted
     segment: Segment
     progress: TranscriptionProgress
     done: TranscriptionDone
     delta: Delta
-    def __init__(self, admitted: _Optional[_Union[Admitted, _Mapping]] = ..., segment: _Optional[_Union[Segment, _Mapping]] = ..., progress: _Optional[_Union[TranscriptionProgress, _Mapping]] = ..., done: _Optional[_Union[TranscriptionDone, _Mapping]] = ..., delta: _Optional[_Union[Delta, _Mapping]] = ...) -> None: ...
+    turn: Turn
+    def __init__(self, admitted: _Optional[_Union[Admitted, _Mapping]] = ..., segment: _Optional[_Union[Segment, _Mapping]] = ..., progress: _Optional[_Union[TranscriptionProgress, _Mapping]] = ..., done: _Optional[_Union[TranscriptionDone, _Mapping]] = ..., delta: _Optional[_Union[Delta, _Mapping]] = ..., turn: _Optional[_Union[Turn, _Mapping]] = ...) -> None: ...
+
+class Turn(_message.Message):
+    __slots__ = ("start", "end", "speaker", "channel")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    SPEAKER_FIELD_NUMBER: _ClassVar[int]
+    CHANNEL_FIELD_NUMBER: _ClassVar[int]
+    start: float
+    end: float
+    speaker: str
+    channel: int
+    def __init__(self, start: _Optional[float] = ..., end: _Optional[float] = ..., speaker: _Optional[str] = ..., channel: _Optional[int] = ...) -> None: ...
 
 class Delta(_message.Message):
     __slots__ = ("text", "tokens", "guess", "seconds")
@@ -184,7 +294,7 @@ class Admitted(_message.Message):
     def __init__(self, sample_rate: _Optional[int] = ...) -> None: ...
 
 class Segment(_message.Message):
-    __slots__ = ("start", "end", "text", "tokens", "words", "window_start", "temperature", "avg_logprob", "compression_ratio", "no_speech_prob")
+    __slots__ = ("start", "end", "text", "tokens", "words", "window_start", "temperature", "avg_logprob", "compression_ratio", "no_speech_prob", "speaker", "channel", "language")
     START_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
@@ -195,6 +305,9 @@ class Segment(_message.Message):
     AVG_LOGPROB_FIELD_NUMBER: _ClassVar[int]
     COMPRESSION_RATIO_FIELD_NUMBER: _ClassVar[int]
     NO_SPEECH_PROB_FIELD_NUMBER: _ClassVar[int]
+    SPEAKER_FIELD_NUMBER: _ClassVar[int]
+    CHANNEL_FIELD_NUMBER: _ClassVar[int]
+    LANGUAGE_FIELD_NUMBER: _ClassVar[int]
     start: float
     end: float
     text: str
@@ -205,7 +318,10 @@ class Segment(_message.Message):
     avg_logprob: float
     compression_ratio: float
     no_speech_prob: float
-    def __init__(self, start: _Optional[float] = ..., end: _Optional[float] = ..., text: _Optional[str] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., window_start: _Optional[float] = ..., temperature: _Optional[float] = ..., avg_logprob: _Optional[float] = ..., compression_ratio: _Optional[float] = ..., no_speech_prob: _Optional[float] = ...) -> None: ...
+    speaker: str
+    channel: int
+    language: str
+    def __init__(self, start: _Optional[float] = ..., end: _Optional[float] = ..., text: _Optional[str] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., window_start: _Optional[float] = ..., temperature: _Optional[float] = ..., avg_logprob: _Optional[float] = ..., compression_ratio: _Optional[float] = ..., no_speech_prob: _Optional[float] = ..., speaker: _Optional[str] = ..., channel: _Optional[int] = ..., language: _Optional[str] = ...) -> None: ...
 
 class Token(_message.Message):
     __slots__ = ("id", "piece", "logprob")
@@ -218,14 +334,16 @@ class Token(_message.Message):
     def __init__(self, id: _Optional[int] = ..., piece: _Optional[bytes] = ..., logprob: _Optional[float] = ...) -> None: ...
 
 class Word(_message.Message):
-    __slots__ = ("text", "start", "end")
+    __slots__ = ("text", "start", "end", "speaker")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
+    SPEAKER_FIELD_NUMBER: _ClassVar[int]
     text: str
     start: float
     end: float
-    def __init__(self, text: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ...) -> None: ...
+    speaker: str
+    def __init__(self, text: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ..., speaker: _Optional[str] = ...) -> None: ...
 
 class TranscriptionProgress(_message.Message):
     __slots__ = ("seconds",)
@@ -234,7 +352,7 @@ class TranscriptionProgress(_message.Message):
     def __init__(self, seconds: _Optional[float] = ...) -> None: ...
 
 class TranscriptionDone(_message.Message):
-    __slots__ = ("seconds", "language", "language_name", "input_tokens", "output_tokens", "cut_windows", "drafted_tokens", "accepted_tokens", "replayed_tokens")
+    __slots__ = ("seconds", "language", "language_name", "input_tokens", "output_tokens", "cut_windows", "drafted_tokens", "accepted_tokens", "replayed_tokens", "languages", "untranscribed")
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     LANGUAGE_FIELD_NUMBER: _ClassVar[int]
     LANGUAGE_NAME_FIELD_NUMBER: _ClassVar[int]
@@ -244,6 +362,8 @@ class TranscriptionDone(_message.Message):
     DRAFTED_TOKENS_FIELD_NUMBER: _ClassVar[int]
     ACCEPTED_TOKENS_FIELD_NUMBER: _ClassVar[int]
     REPLAYED_TOKENS_FIELD_NUMBER: _ClassVar[int]
+    LANGUAGES_FIELD_NUMBER: _ClassVar[int]
+    UNTRANSCRIBED_FIELD_NUMBER: _ClassVar[int]
     seconds: float
     language: str
     language_name: str
@@ -253,7 +373,29 @@ class TranscriptionDone(_message.Message):
     drafted_tokens: int
     accepted_tokens: int
     replayed_tokens: int
-    def __init__(self, seconds: _Optional[float] = ..., language: _Optional[str] = ..., language_name: _Optional[str] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., cut_windows: _Optional[int] = ..., drafted_tokens: _Optional[int] = ..., accepted_tokens: _Optional[int] = ..., replayed_tokens: _Optional[int] = ...) -> None: ...
+    languages: _containers.RepeatedCompositeFieldContainer[SpokenLanguage]
+    untranscribed: _containers.RepeatedCompositeFieldContainer[Stretch]
+    def __init__(self, seconds: _Optional[float] = ..., language: _Optional[str] = ..., language_name: _Optional[str] = ..., input_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., cut_windows: _Optional[int] = ..., drafted_tokens: _Optional[int] = ..., accepted_tokens: _Optional[int] = ..., replayed_tokens: _Optional[int] = ..., languages: _Optional[_Iterable[_Union[SpokenLanguage, _Mapping]]] = ..., untranscribed: _Optional[_Iterable[_Union[Stretch, _Mapping]]] = ...) -> None: ...
+
+class SpokenLanguage(_message.Message):
+    __slots__ = ("code", "name", "probability")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    code: str
+    name: str
+    probability: float
+    def __init__(self, code: _Optional[str] = ..., name: _Optional[str] = ..., probability: _Optional[float] = ...) -> None: ...
+
+class Stretch(_message.Message):
+    __slots__ = ("start", "end", "channel")
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    CHANNEL_FIELD_NUMBER: _ClassVar[int]
+    start: float
+    end: float
+    channel: int
+    def __init__(self, start: _Optional[float] = ..., end: _Optional[float] = ..., channel: _Optional[int] = ...) -> None: ...
 
 class EncodeVoiceRequest(_message.Message):
     __slots__ = ("model", "sample", "transcript", "voice_file")

@@ -40,6 +40,16 @@ class SpeechStub:
                 request_serializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeRequest.SerializeToString,
                 response_deserializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeResponse.FromString,
                 _registered_method=True)
+        self.SynthesizeStream = channel.stream_stream(
+                '/sayso.v1.Speech/SynthesizeStream',
+                request_serializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeStreamRequest.SerializeToString,
+                response_deserializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeResponse.FromString,
+                _registered_method=True)
+        self.GetReading = channel.unary_unary(
+                '/sayso.v1.Speech/GetReading',
+                request_serializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeRequest.SerializeToString,
+                response_deserializer=sayso__proto_dot_v1_dot_speech__pb2.Reading.FromString,
+                _registered_method=True)
         self.Transcribe = channel.stream_stream(
                 '/sayso.v1.Speech/Transcribe',
                 request_serializer=sayso__proto_dot_v1_dot_speech__pb2.TranscribeRequest.SerializeToString,
@@ -68,6 +78,21 @@ class SpeechServicer:
 
     def Synthesize(self, request, context):
         """Speaks a text. Audio arrives while later sentences are still being computed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SynthesizeStream(self, request_iterator, context):
+        """Speaks a text as it arrives. Send `settings`, wait for `admitted`, send `text` in any pieces and
+        half-close. Each sentence is spoken as soon as it is safe to read. Cancel the call to stop it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetReading(self, request, context):
+        """Tells how Synthesize would read a text, and makes no audio.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -110,6 +135,16 @@ def add_SpeechServicer_to_server(servicer, server):
                     servicer.Synthesize,
                     request_deserializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeRequest.FromString,
                     response_serializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeResponse.SerializeToString,
+            ),
+            'SynthesizeStream': grpc.stream_stream_rpc_method_handler(
+                    servicer.SynthesizeStream,
+                    request_deserializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeStreamRequest.FromString,
+                    response_serializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeResponse.SerializeToString,
+            ),
+            'GetReading': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetReading,
+                    request_deserializer=sayso__proto_dot_v1_dot_speech__pb2.SynthesizeRequest.FromString,
+                    response_serializer=sayso__proto_dot_v1_dot_speech__pb2.Reading.SerializeToString,
             ),
             'Transcribe': grpc.stream_stream_rpc_method_handler(
                     servicer.Transcribe,
@@ -160,6 +195,60 @@ class Speech:
             '/sayso.v1.Speech/Synthesize',
             sayso__proto_dot_v1_dot_speech__pb2.SynthesizeRequest.SerializeToString,
             sayso__proto_dot_v1_dot_speech__pb2.SynthesizeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SynthesizeStream(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_stream(
+            request_iterator,
+            target,
+            '/sayso.v1.Speech/SynthesizeStream',
+            sayso__proto_dot_v1_dot_speech__pb2.SynthesizeStreamRequest.SerializeToString,
+            sayso__proto_dot_v1_dot_speech__pb2.SynthesizeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetReading(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/sayso.v1.Speech/GetReading',
+            sayso__proto_dot_v1_dot_speech__pb2.SynthesizeRequest.SerializeToString,
+            sayso__proto_dot_v1_dot_speech__pb2.Reading.FromString,
             options,
             channel_credentials,
             insecure,
