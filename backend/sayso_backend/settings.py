@@ -14,13 +14,17 @@ WeightType = Annotated[
 
 class BackendSettings(ServerSettings):
     port: int = Field(50051, ge=0, le=65535, description="gRPC port; 0 picks a free one.")
+    any_port: bool = Field(False, description="Take a free port if --port is in use.")
+    private_address: str | None = Field(
+        None, description="Also listen at this Unix socket, without TLS: unix:PATH."
+    )
     tls_cert: Path | None = Field(None, description="Serve gRPC over TLS, with this PEM certificate chain.")
     tls_key: Path | None = Field(None, description="The certificate's private key, in PEM.")
     plain_port: int | None = Field(
         None, gt=0, le=65535, description="Also listen on this port of 127.0.0.1, without TLS."
     )
     metrics_port: int | None = Field(
-        None, ge=0, le=65535, description="Serve the backend's own /metrics on this port."
+        None, ge=0, le=65535, description="Serve the backend's own /metrics on this port, with no token."
     )
     connection_seconds: float = Field(
         30,
@@ -109,7 +113,7 @@ class BackendSettings(ServerSettings):
         False, description="Always give Whisper's encoder 30 s, however short the audio."
     )
     exit_with_stdin: bool = Field(
-        False, description="Stop when standard input closes, as under a supervisor."
+        False, description="Drain and stop when standard input closes, as under a supervisor."
     )
 
     @property

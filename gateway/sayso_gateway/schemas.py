@@ -6,7 +6,16 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from sayso_gateway.errors import invalid
 
@@ -75,12 +84,14 @@ class SpeechFields(Fields):
         examples=["alloy"],
     )
     instructions: Advice = Field("", description="Advice on style; a model that takes none ignores it.")
-    response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
+    response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "mulaw", "alaw"] = "mp3"
     speed: float = Field(1.0, ge=0.25, le=4, description="Pace, at unchanged pitch.")
     stream_format: Literal["audio", "sse"] = Field("audio", description="Audio bytes, or events with base64.")
     seed: int | None = Field(None, ge=-(2**63), lt=2**64, description="Makes the audio repeatable.")
     language: Name = Field("", description="Such as `pt-BR`; by default detected, or a named voice's own.")
-    sample_rate: int = Field(24_000, ge=8000, le=192_000, description="Samples a second.")
+    sample_rate: int = Field(
+        24_000, ge=8000, le=192_000, description="Samples a second; by default 8000 for mulaw and alaw."
+    )
     bitrate: int | None = Field(
         None, gt=0, description="Bits a second for mp3, opus and aac: `64000` or `64k`.", examples=[64_000]
     )
@@ -90,6 +101,8 @@ class SpeechFields(Fields):
     allow_cut: bool = Field(False, description="End normally even if a runaway generation was cut off.")
     word_times: bool = Field(False, description="Add each word's times and offsets to the events.")
     literal: bool = Field(False, description="Obey no SSML or `[pause:1s]`: for text from strangers.")
+    loudness: float | None = Field(None, ge=-40, le=-10, description="The level to reach, in LUFS.")
+    true_peak: float | None = Field(None, ge=-9, le=0, description="With `loudness`: the ceiling, in dBTP.")
 
     _whole_characters = field_validator("input", mode="before")(whole_characters)
     _voice_name = field_validator("voice", mode="before")(voice_name)
@@ -99,6 +112,19 @@ class SpeechFields(Fields):
     def _kilobits(cls, rate: Any) -> Any:
         match = re.fullmatch(r"(\d{1,4})[kK]", rate) if isinstance(rate, str) else None
         return int(match[1]) * 1000 if match else rate
+
+    @field_validator("true_peak")
+    @classmethod
+    def _with_loudness(cls, ceiling: float | None, info: ValidationInfo) -> float | None:
+        if ceiling is not None and info.data.get("loudness") is None:
+            raise ValueError("it is a ceiling for `loudness`, so give both")
+        return ceiling
+
+    @model_validator(mode="after")
+    def _telephone_rate(self) -> Self:
+        if self.response_format in ("mulaw", "alaw") and "sample_rate" not in self.model_fields_set:
+            self.sample_rate = 8000
+        return self
 
 
 class VoiceFields(Fields):

@@ -78,6 +78,10 @@ Target = Annotated[str, AfterValidator(_check_target)]
 
 class GatewaySettings(ServerSettings):
     port: int = Field(8000, ge=0, le=65535, description="HTTP port; 0 picks a free one.")
+    wyoming_port: int | None = Field(
+        None, ge=0, le=65535, description="Serve Home Assistant's Wyoming protocol here; 0 picks a free port."
+    )
+    bazarr: bool = Field(False, description="Serve /asr and /detect-language, which Bazarr calls.")
     backend: Annotated[list[Target], NoDecode, BeforeValidator(split_items)] = Field(
         [], description=f"Backends, as HOST:PORT[,HOST:PORT]; used in turn. Default: {USUAL_BACKEND}."
     )
@@ -91,6 +95,9 @@ class GatewaySettings(ServerSettings):
     )
     cors_origin: Items = Field(
         [], description="Origins whose pages may call the API, as ORIGIN[,ORIGIN], or * for all."
+    )
+    allowed_host: Items = Field(
+        [], description="With no key: names by which browsers may reach this server, as NAME[,NAME], or *."
     )
     alias: Pairs = Field(
         {}, description="Other names for models, as NAME=MODEL[,NAME=MODEL]; they override OpenAI's."

@@ -11,6 +11,11 @@ _MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
+_DOCUMENTS = {
+    rb"PK\x03\x04.{,200}application/epub\+zip": "an EPUB book",
+    rb"PK\x03\x04": "a ZIP archive (as EPUB, Word and Excel files are)",
+    rb"%PDF-": "a PDF document",
+}
 _CONTROLS = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
@@ -32,6 +37,9 @@ def _encoding(data: bytes) -> str:
 
 def decode_text(data: bytes, encoding: str | None = None) -> str:
     """Returns the text with `\\n` for line ends. Raises ValueError, with the cause, if it is not text."""
+    for start, kind in _DOCUMENTS.items():
+        if re.match(start, data, re.DOTALL):
+            raise ValueError(f"it is {kind}, not plain text")
     try:
         text = data.decode(encoding or _encoding(data))
     except LookupError:

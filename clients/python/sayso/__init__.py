@@ -5,9 +5,35 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sayso.client import AsyncClient, Client
-    from sayso.types import Progress, SaysoError, Segment, SpeechChunk, Transcript, Word
+    from sayso.types import (
+        Progress,
+        Reading,
+        ReadSentence,
+        SaysoError,
+        Segment,
+        SpeechChunk,
+        SpokenWord,
+        Stretch,
+        Transcript,
+        Turn,
+        Word,
+    )
 
-__all__ = ["AsyncClient", "Client", "Progress", "SaysoError", "Segment", "SpeechChunk", "Transcript", "Word"]
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Progress",
+    "ReadSentence",
+    "Reading",
+    "SaysoError",
+    "Segment",
+    "SpeechChunk",
+    "SpokenWord",
+    "Stretch",
+    "Transcript",
+    "Turn",
+    "Word",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,7 @@ from typing import Self, Unpack
 import httpx
 
 from sayso import wire
-from sayso.types import Recording, SpeechChunk, SpeechOptions, Transcript, TranscriptionOptions
+from sayso.types import Reading, Recording, SpeechChunk, SpeechOptions, Transcript, TranscriptionOptions
 from sayso.wire import Item, Json, TranscriptEvent
 
 
@@ -35,6 +35,11 @@ class Client:
     def stream_speech(self, text: str, **options: Unpack[SpeechOptions]) -> Generator[SpeechChunk]:
         """The audio as it is made. Closing the generator stops the work."""
         yield from self._stream(wire.speech_request(text, options), wire.SpeechReader)
+
+    def reading(self, text: str, **options: Unpack[SpeechOptions]) -> Reading:
+        """How `speak` would read the text, sentence by sentence."""
+        with wire.transport_errors(self._http.base_url):
+            return wire.reading(self._http.post(**wire.reading_request(text, options)))
 
     def transcribe(self, recording: Recording, **options: Unpack[TranscriptionOptions]) -> Transcript:
         """The transcript of a path, bytes or a binary file."""
@@ -119,6 +124,10 @@ class AsyncClient:
 
     def stream_speech(self, text: str, **options: Unpack[SpeechOptions]) -> AsyncGenerator[SpeechChunk]:
         return self._stream(wire.speech_request(text, options), wire.SpeechReader)
+
+    async def reading(self, text: str, **options: Unpack[SpeechOptions]) -> Reading:
+        with wire.transport_errors(self._http.base_url):
+            return wire.reading(await self._http.post(**wire.reading_request(text, options)))
 
     async def transcribe(self, recording: Recording, **options: Unpack[TranscriptionOptions]) -> Transcript:
         events = self.stream_transcript(recording, **options)

@@ -32,7 +32,7 @@ class SpeechOptions(TypedDict, total=False):
 
     model: str | None
     voice: str | None
-    response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] | None
+    response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "mulaw", "alaw"] | None
     speed: float | None
     seed: int | None
     language: str | None
@@ -41,10 +41,14 @@ class SpeechOptions(TypedDict, total=False):
     bitrate: int | str | None
     pronunciations: Mapping[str, str] | None
     allow_cut: bool | None
+    word_times: bool | None
+    literal: bool | None
+    loudness: float | None
+    true_peak: float | None
 
 
 class TranscriptionOptions(TypedDict, total=False):
-    """Fields of the transcription request, and three switches. None leaves one to the server."""
+    """Fields of the transcription request, and some switches. None leaves one to the server."""
 
     model: str | None
     language: str | None
@@ -56,15 +60,53 @@ class TranscriptionOptions(TypedDict, total=False):
     max_window_seconds: float | None
     beam_size: int | None
     sequential: bool | None
+    diarize: bool | None
+    diarization_model: str | None
+    speakers: int | None
+    min_speakers: int | None
+    max_speakers: int | None
+    known_speakers: Mapping[str, Recording] | None  # Names, each with 2 to 10 s of that person's speech.
+    channels: Literal["mixed", "separate"] | None
+    channel: int | None
+    audio_track: int | None
+    turns_only: bool  # Find who spoke when, and no words.
     translate: bool
     word_times: bool
+    finest_times: bool  # Word times, if the model has them.
     segment_times: bool  # False lets a model that has no times of its own hear longer windows.
+
+
+@dataclass(frozen=True)
+class SpokenWord:
+    """`text[offset : offset + length]` is heard from `start` to `end`, in seconds."""
+
+    word: str
+    start: float
+    end: float
+    offset: int
+    length: int
 
 
 @dataclass(frozen=True)
 class SpeechChunk:
     audio: bytes
     progress: float  # Share of the text spoken so far, from 0 to 1.
+    words: tuple[SpokenWord, ...] = ()  # With `word_times`: the next words, no later than their audio.
+    voice_fallback: str | None = None  # Why another voice speaks than the one that fits the language.
+
+
+@dataclass(frozen=True)
+class ReadSentence:
+    text: str  # With numbers, dates and abbreviations written out.
+    phonemes: str
+    language: str
+    voice: str
+
+
+@dataclass(frozen=True)
+class Reading:
+    sentences: tuple[ReadSentence, ...]
+    voice_fallback: str | None = None
 
 
 @dataclass(frozen=True)
@@ -72,6 +114,7 @@ class Word:
     word: str
     start: float
     end: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,6 +125,26 @@ class Segment:
     start: float
     end: float
     words: tuple[Word, ...] = ()
+    speaker: str | None = None
+    channel: int | None = None
+    language: str | None = None  # Where several are allowed.
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A stretch in which one person speaks. Different people's turns may overlap."""
+
+    start: float
+    end: float
+    speaker: str
+    channel: int | None = None
+
+
+@dataclass(frozen=True)
+class Stretch:
+    start: float
+    end: float
+    channel: int | None = None
 
 
 @dataclass(frozen=True)
@@ -97,3 +160,7 @@ class Transcript:
     duration: float
     segments: tuple[Segment, ...]
     cut_windows: int = 0  # Stretches in which the model ran away, so that words may be missing or repeated.
+    turns: tuple[Turn, ...] = ()
+    untranscribed: tuple[Stretch, ...] = ()  # Where speech was heard, and the model gave no words.
+    languages: tuple[str, ...] = ()  # All that were spoken, the most spoken first.
+    language_probability: float | None = None  # How sure the detection of `language` is.

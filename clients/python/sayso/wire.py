@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -15,18 +15,24 @@ import httpx
 
 from sayso.types import (
     Progress,
+    Reading,
+    ReadSentence,
     Recording,
     SaysoError,
     Segment,
     SpeechChunk,
     SpeechOptions,
+    SpokenWord,
+    Stretch,
     Transcript,
     TranscriptionOptions,
+    Turn,
     Word,
 )
 
 Json = dict[str, Any]
 Item = TypeVar("Item")
+Record = TypeVar("Record", ReadSentence, Segment, SpokenWord, Stretch, Turn, Word)
 TranscriptEvent = Segment | Progress | Transcript
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -56,25 +62,56 @@ def speech_request(text: str, options: SpeechOptions) -> Json:
     return {"url": "audio/speech", "content": body, "headers": {"content-type": "application/json"}}
 
 
+def reading_request(text: str, options: SpeechOptions) -> Json:
+    return speech_request(text, options) | {"url": "audio/reading"}
+
+
 @contextmanager
 def transcription_request(recording: Recording, options: TranscriptionOptions) -> Iterator[Json]:
-    fields: Json = {"stream": "true", "response_format": "verbose_json"}
     given: Json = {name: value for name, value in options.items() if value is not None}
     route = "audio/translations" if given.pop("translate", False) else "audio/transcriptions"
-    segment_times = given.pop("segment_times", True)
-    if given.pop("word_times", False):
-        fields["timestamp_granularities[]"] = "word"
-    elif not segment_times:
-        fields["response_format"] = "json"
-    for name, value in given.items():
-        if isinstance(value, str | int | float):
-            fields[name] = value
-        elif name == "chunking_strategy":
-            fields[name] = json.dumps(dict(value))
-        else:
-            fields[f"{name}[]"] = list(value)
+    fields: Json = {"stream": "true", **_take_detail(given)}
     with ExitStack() as files:
-        yield {"url": route, "data": fields, "files": {"file": ("upload", _uploadable(recording, files))}}
+        if known := given.pop("known_speakers", None):
+            given["known_speaker_names"] = known.keys()
+            given["known_speaker_references"] = [_data_url(sample, files) for sample in known.values()]
+        for name, value in given.items():
+            if isinstance(value, str | int | float):
+                fields[name] = value
+            elif name == "chunking_strategy":
+                fields[name] = json.dumps(dict(value))
+            else:
+                fields[f"{name}[]"] = list(value)
+        file = _upload_name(recording), _uploadable(recording, files)
+        yield {"url": route, "data": fields, "files": {"file": file}}
+
+
+def _take_detail(given: Json) -> Json:
+    """Removes the switches that choose how much the reply tells, and returns the fields that they mean."""
+    turns_only, segment_times = given.pop("turns_only", False), given.pop("segment_times", True)
+    word_times, finest_times = given.pop("word_times", False), given.pop("finest_times", False)
+    if turns_only:
+        return {"response_format": "rttm"}
+    if word_times or finest_times:
+        granularity = "word" if word_times else "finest"
+        return {"response_format": "verbose_json", "timestamp_granularities[]": granularity}
+    is_labelled = given.get("diarize") or given.get("channels") == "separate"
+    return {"response_format": "verbose_json" if segment_times or is_labelled else "json"}
+
+
+def _upload_name(recording: Recording) -> str:
+    """Only the suffix is sent, by which a file with no header is known."""
+    name = recording if isinstance(recording, str | os.PathLike) else getattr(recording, "name", "")
+    suffix = Path(name).suffix if isinstance(name, str | os.PathLike) else ""
+    return "upload" + suffix * suffix.isascii()
+
+
+def _data_url(recording: Recording, files: ExitStack) -> str:
+    source = _uploadable(recording, files)
+    if not isinstance(source, bytes):
+        source.seek(0)
+        source = source.read()
+    return "data:application/octet-stream;base64," + base64.b64encode(source).decode()
 
 
 @contextmanager
@@ -195,9 +232,11 @@ class EventReader(Generic[Item]):
 
 class SpeechReader(EventReader[SpeechChunk]):
     def _item(self, kind: str, event: Json) -> SpeechChunk | None:
-        if kind == "speech.audio.delta":
-            return SpeechChunk(base64.b64decode(event["audio"]), event["progress"])
-        return None
+        if kind != "speech.audio.delta":
+            return None
+        audio, words = base64.b64decode(event["audio"]), _all(SpokenWord, event.get("words", ()))
+        fallback = event.get("voice_fallback") or self._response.headers.get("x-voice-fallback")
+        return SpeechChunk(audio, event["progress"], words, fallback)
 
 
 class TranscriptReader(EventReader[TranscriptEvent]):
@@ -210,13 +249,33 @@ class TranscriptReader(EventReader[TranscriptEvent]):
             case "progress":
                 return Progress(event["seconds"], event["duration"])
             case "transcript.text.delta":
-                words = tuple(
-                    Word(word["word"], word["start"], word["end"]) for word in event.get("words", ())
-                )
-                self._segments.append(Segment(event["delta"], event["start"], event["end"], words))
+                words = _all(Word, event.get("words", ()))
+                self._segments += _all(Segment, [{**event, "text": event["delta"], "words": words}])
                 return self._segments[-1]
             case "transcript.text.done":
-                language = next((entry["code"] for entry in event["languages"]), None)
-                segments, cut = tuple(self._segments), event.get("cut_windows", 0)
-                return Transcript(event["text"], language, event["duration"], segments, cut)
+                return self._transcript(event)
         return None
+
+    def _transcript(self, done: Json) -> Transcript:
+        main = next(iter(done["languages"]), {})
+        return Transcript(
+            done["text"],
+            main.get("code"),
+            done["duration"],
+            tuple(self._segments),
+            done.get("cut_windows", 0),
+            turns=_all(Turn, done.get("turns", ())),
+            untranscribed=_all(Stretch, done.get("untranscribed", ())),
+            languages=tuple(language["code"] for language in done["languages"]),
+            language_probability=main.get("probability"),
+        )
+
+
+def reading(response: httpx.Response) -> Reading:
+    return Reading(_all(ReadSentence, field(response, "sentences")), response.headers.get("x-voice-fallback"))
+
+
+def _all(kind: type[Record], entries: Iterable[Json]) -> tuple[Record, ...]:
+    """Fields that a newer server adds are left out."""
+    names = kind.__dataclass_fields__.keys()
+    return tuple(kind(**{name: entry[name] for name in names & entry.keys()}) for entry in entries)

@@ -33,7 +33,7 @@ class Audio(_message.Message):
     def __init__(self, pcm: _Optional[bytes] = ..., sample_rate: _Optional[int] = ...) -> None: ...
 
 class SynthesizeRequest(_message.Message):
-    __slots__ = ("model", "text", "voice", "speed", "seed", "language", "instructions", "pronunciations", "sample_rate", "phoneme_ids", "voice_encoding", "word_times", "literal")
+    __slots__ = ("model", "text", "voice", "speed", "seed", "language", "instructions", "pronunciations", "sample_rate", "phoneme_ids", "voice_encoding", "word_times", "literal", "loudness", "true_peak")
     class PronunciationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +54,8 @@ class SynthesizeRequest(_message.Message):
     VOICE_ENCODING_FIELD_NUMBER: _ClassVar[int]
     WORD_TIMES_FIELD_NUMBER: _ClassVar[int]
     LITERAL_FIELD_NUMBER: _ClassVar[int]
+    LOUDNESS_FIELD_NUMBER: _ClassVar[int]
+    TRUE_PEAK_FIELD_NUMBER: _ClassVar[int]
     model: str
     text: str
     voice: str
@@ -67,7 +69,9 @@ class SynthesizeRequest(_message.Message):
     voice_encoding: bytes
     word_times: bool
     literal: bool
-    def __init__(self, model: _Optional[str] = ..., text: _Optional[str] = ..., voice: _Optional[str] = ..., speed: _Optional[float] = ..., seed: _Optional[int] = ..., language: _Optional[str] = ..., instructions: _Optional[str] = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., sample_rate: _Optional[int] = ..., phoneme_ids: _Optional[_Iterable[int]] = ..., voice_encoding: _Optional[bytes] = ..., word_times: _Optional[bool] = ..., literal: _Optional[bool] = ...) -> None: ...
+    loudness: float
+    true_peak: float
+    def __init__(self, model: _Optional[str] = ..., text: _Optional[str] = ..., voice: _Optional[str] = ..., speed: _Optional[float] = ..., seed: _Optional[int] = ..., language: _Optional[str] = ..., instructions: _Optional[str] = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., sample_rate: _Optional[int] = ..., phoneme_ids: _Optional[_Iterable[int]] = ..., voice_encoding: _Optional[bytes] = ..., word_times: _Optional[bool] = ..., literal: _Optional[bool] = ..., loudness: _Optional[float] = ..., true_peak: _Optional[float] = ...) -> None: ...
 
 class SynthesizeStreamRequest(_message.Message):
     __slots__ = ("settings", "text", "flush")
@@ -428,7 +432,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "family", "capabilities", "level", "license", "downloaded", "voices")
+    __slots__ = ("name", "family", "capabilities", "level", "license", "downloaded", "voices", "languages")
     NAME_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
     CAPABILITIES_FIELD_NUMBER: _ClassVar[int]
@@ -436,6 +440,7 @@ class Model(_message.Message):
     LICENSE_FIELD_NUMBER: _ClassVar[int]
     DOWNLOADED_FIELD_NUMBER: _ClassVar[int]
     VOICES_FIELD_NUMBER: _ClassVar[int]
+    LANGUAGES_FIELD_NUMBER: _ClassVar[int]
     name: str
     family: str
     capabilities: _containers.RepeatedScalarFieldContainer[Capability]
@@ -443,7 +448,8 @@ class Model(_message.Message):
     license: str
     downloaded: bool
     voices: _containers.RepeatedCompositeFieldContainer[Voice]
-    def __init__(self, name: _Optional[str] = ..., family: _Optional[str] = ..., capabilities: _Optional[_Iterable[_Union[Capability, str]]] = ..., level: _Optional[str] = ..., license: _Optional[str] = ..., downloaded: _Optional[bool] = ..., voices: _Optional[_Iterable[_Union[Voice, _Mapping]]] = ...) -> None: ...
+    languages: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, name: _Optional[str] = ..., family: _Optional[str] = ..., capabilities: _Optional[_Iterable[_Union[Capability, str]]] = ..., level: _Optional[str] = ..., license: _Optional[str] = ..., downloaded: _Optional[bool] = ..., voices: _Optional[_Iterable[_Union[Voice, _Mapping]]] = ..., languages: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Voice(_message.Message):
     __slots__ = ("name", "language", "downloaded")

@@ -30,6 +30,12 @@ def check_synthesis(request: pb.SynthesizeRequest, max_text_chars: int) -> None:
     _at_most(len(request.instructions), MAX_ADVICE_CHARS, "instructions")
     if request.HasField("speed"):
         _within(request.speed, 0.25, 4, "speed")
+    if request.HasField("loudness"):
+        _within(request.loudness, -40, -10, "loudness")
+    if request.HasField("true_peak"):
+        if not request.HasField("loudness"):
+            raise InvalidRequest("true_peak is a ceiling for loudness, so give both", param="true_peak")
+        _within(request.true_peak, -9, 0, "true_peak")
     if request.sample_rate:
         _within(request.sample_rate, 8000, 192000, "sample_rate")
 
@@ -42,6 +48,8 @@ def check_transcription(settings: pb.TranscribeSettings) -> None:
     _within(settings.voice_activity.threshold, 0, 1, "voice_activity.threshold")
     if settings.beam_size:
         _within(settings.beam_size, 1, 8, "beam_size")
+    if settings.HasField("channels"):
+        _within(settings.channels, 1, 8, "channels")
     if settings.max_window_seconds:
         _within(settings.max_window_seconds, 2, 86_400, "max_window_seconds")
     if settings.live.interval_ms:
@@ -74,10 +82,12 @@ def _check_audio(audio: pb.Audio, param: str) -> None:
 
 
 async def checked_audio(
-    requests: AsyncIterator[pb.TranscribeRequest], max_seconds: float
+    requests: AsyncIterator[pb.TranscribeRequest], max_seconds: float, channels: int = 1
 ) -> AsyncIterator[bytes]:
     """A call's audio as serialised pieces of bounded size."""
-    rate, samples = 0, 0
+    rate, frames = 0, 0
+    frame_bytes = 2 * channels
+    piece_bytes = _PIECE_BYTES // frame_bytes * frame_bytes
     async for request in requests:
         if not request.HasField("audio"):
             raise InvalidRequest("after the settings, every message must be audio", param="audio")
@@ -85,7 +95,10 @@ async def checked_audio(
         _check_audio(request.audio, "audio")
         if request.audio.sample_rate != rate:
             raise InvalidRequest("the sample rate changed within the recording", param="audio.sample_rate")
-        if (samples := samples + len(pcm) // 2) > max_seconds * rate:
+        if len(pcm) % frame_bytes:
+            message = f"each piece of audio must hold whole frames of {channels} channels"
+            raise InvalidRequest(message, param="audio.pcm")
+        if (frames := frames + len(pcm) // frame_bytes) > max_seconds * rate:
             raise LimitExceeded(f"the recording is longer than the limit of {max_seconds:g} s", param="audio")
-        for start in range(0, len(pcm), _PIECE_BYTES):
-            yield pb.Audio(pcm=pcm[start : start + _PIECE_BYTES], sample_rate=rate).SerializeToString()
+        for start in range(0, len(pcm), piece_bytes):
+            yield pb.Audio(pcm=pcm[start : start + piece_bytes], sample_rate=rate).SerializeToString()

@@ -24,6 +24,7 @@ from sayso_proto.v1 import speech_pb2 as pb
 from sayso_proto.v1.speech_pb2_grpc import SpeechServicer
 
 _SUBTITLE_WINDOW_SECONDS = 10.0
+_DEFAULT_DIARIZER = "pyannote-campplus"
 
 
 class Speech(SpeechServicer):
@@ -68,10 +69,8 @@ class Speech(SpeechServicer):
             settings = first.settings
             check_transcription(settings)
             call.is_live = settings.HasField("live")
-            self._require(call, settings.model, "translation" if settings.translate else "transcription")
-            job = await self._job(call, "transcribe")
-            settings.max_window_seconds = self._longest_window(settings)
-            audio = checked_audio(requests, self._settings.max_audio_seconds)
+            job = await self._transcription_job(call, settings)
+            audio = checked_audio(requests, self._settings.max_audio_seconds, settings.channels or 1)
             work = WorkerCall(self._supervisor, job, settings.SerializeToString(), audio)
             async with aclosing(_replies(call, work)) as replies:
                 async for reply in replies:
@@ -104,13 +103,35 @@ class Speech(SpeechServicer):
         if entry.architecture and ability not in self._registry.abilities(entry):
             raise errors.InvalidRequest(f"{entry.name} is not a model for {ability}", param="model")
 
-    def _longest_window(self, settings: pb.TranscribeSettings) -> float:
-        """Zero leaves it to the model."""
+    async def _transcription_job(self, call: Call, settings: pb.TranscribeSettings) -> Job:
+        """Checks both models before it downloads either. Also fits the settings to the recogniser."""
+        diarizer = ""
+        if settings.HasField("diarization"):
+            try:
+                self._require(call, settings.diarization.model or _DEFAULT_DIARIZER, "diarization")
+            except errors.SaysoError as fault:
+                fault.param = "diarization.model"
+                raise
+            diarizer = call.model
+        if not settings.diarization.turns_only:
+            self._require(call, settings.model, "translation" if settings.translate else "transcription")
+        job = await self._job(call, "transcribe")
+        self._fit_times(settings, call.model)
+        if diarizer:
+            own = await self._downloads.job("transcribe", self._registry.choose(diarizer))
+            job = replace(job, diarizer=(own.label, own.files))
+        return job
+
+    def _fit_times(self, settings: pb.TranscribeSettings, model: str) -> None:
+        """A model with no times of its own gets them from short windows."""
+        has_word_times = "word_times" in self._registry.abilities(self._registry.entry(model))
+        if settings.finest_times:
+            settings.segment_times = True
+            settings.word_times |= has_word_times
         limits = [settings.max_window_seconds, self._settings.max_window]
-        abilities = self._registry.abilities(self._registry.entry(settings.model))
-        if settings.segment_times and "word_times" not in abilities:
+        if settings.segment_times and not has_word_times:
             limits.append(_SUBTITLE_WINDOW_SECONDS)
-        return min(filter(None, limits), default=0)
+        settings.max_window_seconds = min(filter(None, limits), default=0)
 
     async def _job(self, call: Call, action: Action, voice: str = "") -> Job:
         job = await self._downloads.job(action, self._registry.choose(call.model, voice), call.id)
