@@ -95,7 +95,7 @@ def models(argv: list[str]) -> None:
     rows = []
     for entry in registry.entries.values():
         family = registry.family(entry)
-        task, level = (family.abilities[0], family.level) if family else ("", "")
+        task, level = (family.abilities[0], registry.level(entry)) if family else ("", "")
         rows.append((entry.name, task, level, "yes" if registry.has(entry.source) else "no", entry.license))
     print_table(["MODEL", "TASK", "LEVEL", "DOWNLOADED", "LICENCE"], rows)
 

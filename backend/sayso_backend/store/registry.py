@@ -43,7 +43,7 @@ class ModelRegistry:
         for name, where in named.items():
             parts = [where] if Path(where).exists() else where.split("+")
             source, *companions = (_source(name, part) for part in parts)
-            self.entries[name] = Entry(name, "", "", source, tuple(companions))
+            self.entries[name] = Entry(name, "", "", source, tuple(companions), untried=True)
 
     def entry(self, model: str) -> Entry:
         """By its name, or by the hub id that it comes from."""
@@ -107,6 +107,11 @@ class ModelRegistry:
         with suppress(ModelFileError):
             return families().get(entry.architecture or FileMapping(self.path(entry.source)).architecture)
         return None
+
+    def level(self, entry: Entry) -> str:
+        """A model is `verified` only if its family is, and on these very weights."""
+        family = self.family(entry)
+        return "" if family is None else "matched" if entry.untried else family.level
 
     def abilities(self, entry: Entry) -> list[Ability]:
         family = self.family(entry)

@@ -14,7 +14,7 @@ def _model(registry: ModelRegistry, entry: Entry) -> pb.Model:
         name=entry.name, license=entry.license, downloaded=registry.has(*registry.choose(entry.name).sources)
     )
     if family := registry.family(entry):
-        model.family, model.level = family.architecture, family.level
+        model.family, model.level = family.architecture, registry.level(entry)
     model.capabilities.extend(
         getattr(pb, f"CAPABILITY_{ability.upper()}") for ability in registry.abilities(entry)
     )

@@ -45,6 +45,7 @@ class Entry:
     voices: Mapping[str, Voice] = field(default_factory=dict)
     stock_voices: Mapping[str, str] = field(default_factory=dict)  # OpenAI's names to our own
     lacks: tuple[str, ...] = ()  # abilities of its family
+    untried: bool = False  # its family's code has not been checked on these weights
 
 
 def catalogue() -> list[Entry]:

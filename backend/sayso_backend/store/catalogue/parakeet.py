@@ -26,7 +26,7 @@ def _entries(model: str) -> list[Entry]:
         }
     sources[f"{name}-q4_k_m"] = published("Q4_K_M")
     terms = "NVIDIA Open Model License" if model.startswith("unified") else "CC-BY-4.0"
-    return [Entry(each, "parakeet", terms, source) for each, source in sources.items()]
+    return [Entry(each, "parakeet", terms, source, untried=source.as_is) for each, source in sources.items()]
 
 
 ENTRIES = [entry for model in (*_CONVERTED, *_PUBLISHED.split()) for entry in _entries(model)]
