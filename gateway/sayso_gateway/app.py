@@ -93,6 +93,12 @@ def create_app(settings: GatewaySettings, own_backend: str | None = None) -> Fas
             allow_origins=[origin.rstrip("/") for origin in settings.cors_origin],
             allow_methods=["*"],
             allow_headers=["*"],
-            expose_headers=["x-request-id", "retry-after", "x-should-retry", "x-cut-windows"],
+            expose_headers=[
+                "x-request-id",
+                "retry-after",
+                "x-should-retry",
+                "x-cut-windows",
+                "x-voice-fallback",
+            ],
         )
     return app

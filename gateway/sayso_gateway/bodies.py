@@ -2,9 +2,8 @@
 
 import binascii
 import json
-import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
@@ -18,14 +17,17 @@ from sayso_gateway.threads import off_loop
 
 # Room for all that a body holds besides its text or its file.
 FIELD_BYTES = 1 << 20
+# A form's fields may hold samples of known speakers, as data URLs.
+_FORM_FIELD_BYTES = 16 << 20
 _BATCH_BYTES = 1 << 18
-_AUDIO_DATA = re.compile(rb'"input_audio"\s{0,99}:\s{0,99}\{[^{}]{0,999}?"data"\s{0,99}:\s{0,99}"')
 
 
 @dataclass(frozen=True)
 class Upload:
     file: IO[bytes]
     fields: dict[str, Any]
+    name: str = ""  # with the type, all that tells a format that has no header
+    content_type: str = ""
 
 
 async def _limited(request: Request, limit: int, refusal: ApiError) -> AsyncGenerator[bytes]:
@@ -54,21 +56,21 @@ async def read_json(request: Request, limit: int, refusal: ApiError) -> dict[str
 
 
 @asynccontextmanager
-async def read_upload(request: Request, limit: int) -> AsyncIterator[Upload]:
-    """Reads a multipart form, or JSON with base64 in `input_audio.data`."""
+async def read_upload(request: Request, limit: int, part: str = "file") -> AsyncIterator[Upload]:
+    """Reads a form with the file in `part`, or JSON with base64 in `input_audio.data`."""
     refusal = over_limit(
-        "file", f"The upload is over the limit of {limit} bytes (--max-upload-bytes).", status=413
+        part, f"The upload is over the limit of {limit} bytes (--max-upload-bytes).", status=413
     )
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind == "multipart/form-data":
-        form = await _read_form(request, _limited(request, limit + FIELD_BYTES, refusal))
+        form = await _read_form(request, _limited(request, limit + _FORM_FIELD_BYTES, refusal))
         try:
-            file = form.get("file")
+            file = form.get(part)
             if not isinstance(file, UploadFile):
-                raise invalid("file", "`file` is required, as a file part (with curl: -F file=@PATH).")
+                raise invalid(part, f"`{part}` is required, as a file part (with curl: -F {part}=@PATH).")
             if (file.size or 0) > limit:
                 raise refusal
-            yield Upload(file.file, _form_fields(form))
+            yield Upload(file.file, _form_fields(form), file.filename or "", file.content_type or "")
         finally:
             await form.close()
     elif kind == "application/json":
@@ -77,9 +79,9 @@ async def read_upload(request: Request, limit: int) -> AsyncIterator[Upload]:
             fields = await _read_inline(_limited(request, limit * 3 // 2 + FIELD_BYTES, refusal), spool)
             if spool.tell() > limit:
                 raise refusal
-            yield Upload(spool, fields)
+            yield Upload(spool, fields, f"upload.{fields['input_audio'].get('format', '')}")
     else:
-        raise invalid("file", "Send the recording as multipart/form-data, in a part named `file`.")
+        raise invalid(part, f"Send the recording as multipart/form-data, in a part named `{part}`.")
 
 
 async def read_voice_form(
@@ -101,8 +103,21 @@ async def read_voice_form(
         await form.close()
 
 
+class _FormParser(MultiPartParser):
+    """Starlette bounds each field, and not their sum, which is all held in memory."""
+
+    _field_bytes = 0
+
+    def on_part_data(self, data: bytes, start: int, end: int) -> None:
+        if self._current_part.file is None:
+            self._field_bytes += end - start
+        if self._field_bytes > _FORM_FIELD_BYTES:
+            raise MultiPartException(f"Its fields are over {_FORM_FIELD_BYTES >> 20} MiB in all.")
+        super().on_part_data(data, start, end)
+
+
 async def _read_form(request: Request, chunks: AsyncGenerator[bytes]) -> FormData:
-    parser = MultiPartParser(request.headers, chunks, max_files=8, max_fields=1300, max_part_size=1 << 16)
+    parser = _FormParser(request.headers, chunks, max_files=8, max_fields=1300, max_part_size=4 << 20)
     try:
         return await parser.parse()
     except MultiPartException as error:
@@ -119,35 +134,51 @@ def _form_fields(form: FormData) -> dict[str, Any]:
         name, _, key = part.removesuffix("]").partition("[")
         if key and not key.isdigit():
             objects.setdefault(name, {})[key] = value
-        else:
+        elif part != name or lists.get(name) != [value]:  # A plain field that is sent twice counts once.
             lists.setdefault(name, []).append(value)
-    return {name: values[0] if len(set(values)) == 1 else values for name, values in lists.items()} | objects
+    return {name: values[0] if len(values) == 1 else values for name, values in lists.items()} | objects
 
 
 async def _read_inline(chunks: AsyncGenerator[bytes], file: IO[bytes]) -> dict[str, Any]:
-    """Decodes `input_audio.data` into `file` as it passes, and parses the JSON that is left."""
-    rest = bytearray()
-    audio: _Base64Writer | None = None
+    """Parses a JSON body, and decodes `input_audio.data` into `file`. A long one is never held in memory."""
+    body, audio = bytearray(), _Base64Writer(file)
+    await _fill(body, chunks, FIELD_BYTES)
+    if start := _open_audio_string(body[:FIELD_BYTES]):
+        body, chunk = body[:start], bytes(body[start:])
+        while b'"' not in chunk:
+            await audio.write(chunk, last=False)
+            chunk = await anext(chunks, None) or b'"'  # A body that ends here fails to parse below.
+        data, quote, after = chunk.partition(b'"')
+        await audio.write(data, last=True)
+        body += quote + after
+    if not await _fill(body, chunks, 2 * FIELD_BYTES):
+        raise invalid("input_audio", "The body is over 1 MiB, not counting `input_audio.data`.")
+    match fields := _json_object(body):
+        case {"input_audio": {"data": str(text)}}:
+            if not start:
+                await audio.write(json.dumps(text)[1:-1].encode(), last=True)
+            fields["input_audio"]["data"] = ""
+            return fields
+    raise invalid("file", "Send the recording as a multipart `file`, or as base64 in `input_audio.data`.")
+
+
+async def _fill(body: bytearray, chunks: AsyncGenerator[bytes], size: int) -> bool:
+    """Reads on until `body` is over `size`. Returns whether it ended first."""
     async for chunk in chunks:
-        if audio is None:
-            searched = max(0, len(rest) - 2000)
-            rest += chunk
-            chunk = b""
-            if match := _AUDIO_DATA.search(rest, searched):
-                chunk = bytes(rest[match.end() :])
-                del rest[match.end() :]
-                audio = _Base64Writer(file)
-        if audio and not audio.finished:
-            data, quote, after = chunk.partition(b'"')
-            await audio.write(data, last=bool(quote))
-            chunk = quote + after
-        rest += chunk
-        if len(rest) > FIELD_BYTES:
-            raise invalid("input_audio", "The body is over 1 MiB, not counting `input_audio.data`.")
-    fields = _json_object(rest)
-    if audio is None:
-        raise invalid("file", "Send the recording as a multipart `file`, or as base64 in `input_audio.data`.")
-    return fields
+        body += chunk
+        if len(body) > size:
+            return False
+    return True
+
+
+def _open_audio_string(head: bytearray) -> int | None:
+    """Where the text of `input_audio.data` starts, if `head` ends inside it. The JSON parser is the judge."""
+    start = head.rfind(b'"') + 1
+    with suppress(ApiError):
+        match _json_object(head[:start] + b'..."}}'):
+            case {"input_audio": {"data": "..."}}:
+                return start
+    return None
 
 
 class _Base64Writer:
@@ -157,11 +188,11 @@ class _Base64Writer:
         self._file = file
         self._escaped = bytearray()
         self._digits = ""  # Fewer than the four that make a group.
-        self.finished = False
+        self._finished = False
 
     async def write(self, data: bytes, *, last: bool) -> None:
         self._escaped += data
-        self.finished = last
+        self._finished = last
         if last or len(self._escaped) >= _BATCH_BYTES:
             try:
                 await off_loop(self._decode)
@@ -170,14 +201,14 @@ class _Base64Writer:
 
     def _decode(self) -> None:
         # An escape is at most 6 bytes long; one near the end may not be whole yet.
-        cut = -1 if self.finished else self._escaped.rfind(b"\\", -6)
+        cut = -1 if self._finished else self._escaped.rfind(b"\\", -6)
         cut = len(self._escaped) if cut < 0 else cut
         text = json.loads(b'"' + self._escaped[:cut] + b'"', strict=False)
         del self._escaped[:cut]
         if text.startswith("data:") and not self._file.tell():
             text = text.partition(",")[2]
         digits = self._digits + "".join(text.split()).rstrip("=")
-        if self.finished:
+        if self._finished:
             digits += "=" * (-len(digits) % 4)
         whole = len(digits) - len(digits) % 4
         self._file.write(binascii.a2b_base64(digits[:whole], strict_mode=True))
