@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from dataclasses import asdict
 
-from sayso_backend.errors import ModelFileError, SaysoError
+from sayso_backend.errors import ModelFileError, SaysoError, Unavailable
 from sayso_backend.service.ipc import Action, Job
 from sayso_backend.store.catalogue import Source
 from sayso_backend.store.draft_models import DraftModels
@@ -35,6 +35,7 @@ class Downloads:
         if not self._registry.has(source):
             if source not in self._running:
                 self._running[source] = asyncio.create_task(self._pull(source))
+                self._running[source].add_done_callback(lambda _: self._running.pop(source))
             if fault := await asyncio.shield(self._running[source]):
                 raise fault
         return str(self._registry.path(source))
@@ -43,13 +44,15 @@ class Downloads:
         log.info("getting %s", source.name)
         order = json.dumps([asdict(source), str(self._registry.path(source)), self._registry.weight_type])
         command = sys.executable, "-P", "-m", "sayso_backend.store", order
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=asyncio.subprocess.DEVNULL, stdout=asyncio.subprocess.PIPE
-        )
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=asyncio.subprocess.DEVNULL, stdout=asyncio.subprocess.PIPE
+            )
+        except OSError as error:
+            return Unavailable(f"the download of {source.name} could not be started: {error.strerror}")
         try:
             fault, _ = await process.communicate()
         finally:
-            del self._running[source]
             with suppress(ProcessLookupError):
                 process.kill()
             await process.wait()

@@ -35,7 +35,7 @@ _NOTICE_SECONDS = 0.1
 
 
 async def serve(settings: BackendSettings) -> None:
-    """Runs until a signal. SIGTERM lets running calls finish first; SIGINT gives them only a moment."""
+    """Runs until told to stop. SIGTERM, or stdin's end, lets running calls finish; SIGINT gives a moment."""
     loop, task = asyncio.get_running_loop(), asyncio.current_task()
     assert task is not None
     serving, draining = asyncio.Event(), asyncio.Event()
@@ -49,7 +49,7 @@ async def serve(settings: BackendSettings) -> None:
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, drain)
     if settings.exit_with_stdin:
-        threading.Thread(target=_when_stdin_closes, args=(stop,), daemon=True).start()
+        threading.Thread(target=_when_stdin_closes, args=(drain,), daemon=True).start()
     telemetry = Telemetry("sayso-backend", scraped=settings.metrics_port is not None)
     try:
         with suppress(asyncio.CancelledError):
@@ -79,12 +79,11 @@ async def _serve(
     reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     _publish_metrics(settings, telemetry, speech)
 
-    keeping = asyncio.create_task(supervisor.keep())
-    keeping.add_done_callback(lambda _: draining.set())
-    watching = asyncio.create_task(exit_if_stuck(settings.hang_seconds))
+    tasks = [asyncio.create_task(exit_if_stuck(settings.hang_seconds))]
     try:
-        async with supervisor.worker():  # a missing device or a bad pin stops the start
-            pass
+        await supervisor.start()
+        tasks.append(keeping := asyncio.create_task(supervisor.keep()))
+        keeping.add_done_callback(lambda _: draining.set())
         if not settings.hot_swap:
             threading.Thread(target=_warm, args=(registry.files(),), daemon=True).start()
         await healthy.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
@@ -100,9 +99,10 @@ async def _serve(
     finally:
         await healthy.enter_graceful_shutdown()
         await server.stop(_GRACE_SECONDS)
-        keeping.cancel()
-        watching.cancel()
-        await asyncio.wait([keeping, watching])
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await supervisor.stop()
 
 
 def _replica_name(address: str) -> str:
@@ -137,7 +137,7 @@ def _warm(files: Iterable[Path]) -> None:
                 warm_page_cache(path)
 
 
-def _when_stdin_closes(stop: Callable[[], None]) -> None:
+def _when_stdin_closes(drain: Callable[[], None]) -> None:
     while os.read(0, 4096):
         pass
-    stop()
+    drain()

@@ -1,7 +1,7 @@
 """Carrying one call to the worker and its replies back."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 
 from sayso_backend.errors import SaysoError
 from sayso_backend.service.front.worker_process import Channel, WorkerDied
@@ -19,11 +19,14 @@ class WorkerCall:
         job: Job,
         request: bytes,
         audio: AsyncIterator[bytes] | None = None,
+        answer: Callable[[bytes], Awaitable[bytes]] | None = None,
     ) -> None:
+        """`answer` replies to what the job asks of the front, such as another voice."""
         self._supervisor = supervisor
         self._job = job
         self._request = request
         self._audio = audio
+        self._answer = answer
         self._started = False
         self._channel: Channel | None = None
         self._unstarted_input: list[tuple[Kind, bytes]] = []  # kept, to be sent to the next worker
@@ -71,6 +74,9 @@ class WorkerCall:
         if kind is Kind.STARTED:
             self._started = True
             self._unstarted_input.clear()
+            return await self._next(channel)
+        if kind is Kind.ASK and self._answer:
+            channel.write(Kind.ANSWER, await self._answer(payload))
             return await self._next(channel)
         if kind is Kind.END and payload:
             raise SaysoError.from_bytes(payload)

@@ -75,9 +75,12 @@ class WorkerProcess:
         """Returns once the worker has found its device, or raises what it found instead."""
         command = sys.executable, "-P", "-m", "sayso_backend.service.worker.main", json.dumps(asdict(options))
         pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *command, stdin=pipe, stdout=pipe, env=_ENVIRONMENT | os.environ
-        )
+        try:
+            process = await asyncio.create_subprocess_exec(
+                *command, stdin=pipe, stdout=pipe, env=_ENVIRONMENT | os.environ
+            )
+        except OSError as error:
+            raise WorkerDied(f"a worker could not be started: {error.strerror}") from None
         worker = cls(process, on_status)
         try:
             _, kind, payload = await asyncio.wait_for(worker._read(), hang_seconds + _START_SECONDS)

@@ -16,7 +16,8 @@ from sayso_proto.v1 import speech_pb2 as pb
 
 log = logging.getLogger("sayso.backend")
 
-_RESTART_SECONDS = 0.5
+_FIRST_DELAY_SECONDS = 0.5
+_LONGEST_DELAY_SECONDS = 30
 
 
 class WorkerSupervisor:
@@ -27,6 +28,8 @@ class WorkerSupervisor:
         self._hot_swap = settings.hot_swap
         self._hang_seconds = settings.hang_seconds
         self._pins = pins
+        self._unpinned: list[Job] = []  # the pins that the present worker lacks
+        self._delay = _FIRST_DELAY_SECONDS
         self._worker: WorkerProcess | None = None
         self._changing = asyncio.Lock()  # a worker is starting or ending
         self._stirred = asyncio.Event()
@@ -60,53 +63,67 @@ class WorkerSupervisor:
                     group.evictions += before.evictions
         return status
 
+    async def start(self) -> None:
+        """Raises if the device is missing or a pin fails."""
+        async with self.worker() as worker:
+            await self._pin(worker)
+
     async def keep(self) -> None:
-        """Runs until cancelled, and then ends the worker."""
-        try:
-            while True:
-                await self._stirred.wait()
-                self._stirred.clear()
-                if self._hot_swap:
-                    await self._retire_if_idle()
-                if (self._pins or not self._hot_swap) and (not self._worker or self._worker.ended.done()):
-                    await self._replace()
-        finally:
-            await self._stop()
+        """Runs from after `start` until it is cancelled."""
+        while True:
+            await self._stirred.wait()
+            self._stirred.clear()
+            if self._pins or not self._hot_swap:
+                await self._restore()
+            if self._hot_swap and not self._unpinned:
+                await self._retire_if_idle()
 
     async def _ensure(self) -> WorkerProcess:
         async with self._changing:
             if self._worker and self._worker.ended.done():
                 log.error("worker %d died; starting another", self._worker.pid)
-                await self._stop()
+                await self.stop()
             if self._worker is None:
                 self._worker = worker = await WorkerProcess.start(
                     self._options, self._stirred.set, self._hang_seconds
                 )
                 worker.ended.add_done_callback(lambda _: self._stirred.set())
-                for pin in self._pins:
-                    with worker.job(pin, b"") as channel:
-                        if fault := (await channel.read())[1]:
-                            raise SaysoError.from_bytes(fault)
+                self._unpinned = list(self._pins)
             return self._worker
 
-    async def _replace(self) -> None:
+    async def _pin(self, worker: WorkerProcess) -> None:
+        """Tries every pin that is lacking, and raises the first fault."""
+        faults, unpinned = [], self._unpinned
+        for pin in list(unpinned):
+            with worker.job(pin, b"") as channel:
+                if fault := (await channel.read())[1]:
+                    faults.append(SaysoError.from_bytes(fault))
+                else:
+                    unpinned.remove(pin)
+        if faults:
+            raise faults[0]
+
+    async def _restore(self) -> None:
+        """Brings back a worker and its pins. Calls for other models are served while a pin keeps failing."""
         try:
-            await self._ensure()
+            await self._pin(await self._ensure())
+            self._delay = _FIRST_DELAY_SECONDS
         except SaysoError as fault:
-            log.error("%s", fault)
-            await asyncio.sleep(_RESTART_SECONDS)
+            log.error("%s; trying again in %g s", fault, self._delay)
+            await asyncio.sleep(self._delay)
+            self._delay = min(self._delay * 2, _LONGEST_DELAY_SECONDS)
             self._stirred.set()
 
     async def _retire_if_idle(self) -> None:
         async with self._changing:
             groups = (group for model in self.status().models for group in model.groups)
             if self._worker and not self._users and all(group.state == "absent" for group in groups):
-                await self._stop()
+                await self.stop()
                 # A call that arrived meanwhile waits at the lock, and will want those pages.
                 while self._files and not self._users:
                     await asyncio.to_thread(drop_page_cache, Path(self._files.pop()))
 
-    async def _stop(self) -> None:
+    async def stop(self) -> None:
         if self._worker:
             await self._worker.stop()
             self._past, self._worker = self.status(), None

@@ -52,8 +52,9 @@ class Supervisor:
         process, self._process = self._process, None
         if process is None:
             return
-        with suppress(ProcessLookupError, TimeoutError):
-            process.terminate()
+        assert process.stdin
+        process.stdin.close()  # It drains on this. On Windows, a signal would kill it at once.
+        with suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), drain_seconds + STOP_SECONDS)
         with suppress(ProcessLookupError, PermissionError):
             if sys.platform == "win32":
@@ -64,7 +65,7 @@ class Supervisor:
 
     async def _spawn(self) -> asyncio.subprocess.Process:
         # Its own session keeps Ctrl-C from reaching it before the gateway has drained. The pipe
-        # closes however this process ends, SIGKILL included, and the backend then exits.
+        # closes however this process ends, SIGKILL included, and the backend then drains and exits.
         self._process = await asyncio.create_subprocess_exec(
             *self._command,
             stdin=asyncio.subprocess.PIPE,
