@@ -32,6 +32,7 @@ class Graph:
         self.exact = exact  # the weights are F32, so approximations would show
         self.blocks: set[Block] = set()
         self.pauses: list[int] = []
+        self.kept: dict[Hashable, Any] = {}  # what its custom nodes point to
         overhead = ggml.ggml_graph_overhead_custom(MAX_TENSORS, False)
         self._context = Context(MAX_TENSORS * ggml.ggml_tensor_overhead() + overhead)
         self.handle = ggml.ggml_new_graph_custom(self._context.handle, MAX_TENSORS, False)

@@ -4,8 +4,8 @@ import ctypes
 import mmap
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -86,6 +86,7 @@ class Block(Account, ABC):
         super().__init__()
         self.tensors: list[Stored] = []
         self.buffers: list[Handle] = []
+        self.repacked: dict[Hashable, Any] = {}  # its weights as the CPU kernels read them
         self.placement: Placement
         self._pages: Array | None = None
 
@@ -94,6 +95,7 @@ class Block(Account, ABC):
         """Give every tensor its data. After a failure, `unload` frees what was taken."""
 
     def unload(self) -> None:
+        self.repacked.clear()
         for tensor in self.tensors:
             tensor.detach(self.placement.of(tensor))
         while self.buffers:

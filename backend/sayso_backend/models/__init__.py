@@ -14,7 +14,7 @@ from typing import Literal
 
 from sayso_backend.engine.files.mapping import Mapping
 
-Ability = Literal["synthesis", "transcription", "translation", "word_times", "cloning"]
+Ability = Literal["synthesis", "transcription", "translation", "word_times", "cloning", "diarization"]
 
 # Files that people will try, with what to do about them.
 _ADVICE = {
