@@ -1,6 +1,7 @@
 """How a gRPC call ends, as an HTTP error."""
 
 import asyncio
+import re
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
@@ -33,6 +34,11 @@ _PARAMS = {
     "voice_encoding": "voice",
     "sample": "voice",
     "transcript": "voice",
+    "diarization.model": "diarization_model",
+    "diarization.speakers": "speakers",
+    "diarization.min_speakers": "min_speakers",
+    "diarization.max_speakers": "max_speakers",
+    "diarization.known_speakers": "known_speaker_references",
 }
 
 
@@ -47,9 +53,10 @@ class BackendError(ApiError):
             message = f"The speech backend is not available: {message}"
         if error.code() is grpc.StatusCode.UNAUTHENTICATED:
             message = "The speech backend refused the gateway. Give both the same --grpc-token."
-        self.field: str = trailers.get("sayso-param", "").partition(".")[0]
+        path = re.findall(r"\w+", trailers.get("sayso-param", ""))
+        self.field: str = "".join(path[:1])
         self.worker_died = trailers.get("sayso-code") == "unavailable"
-        param = _PARAMS.get(self.field, self.field) or None
+        param = _PARAMS.get(".".join(path[:2])) or _PARAMS.get(self.field, self.field) or None
         super().__init__(status, message, code=trailers.get("sayso-code", code), param=param, retry=retry)
 
 

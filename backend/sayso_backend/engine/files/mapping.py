@@ -4,12 +4,36 @@ import mmap
 import os
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from sayso_backend.engine.files.header import BadHeader, Header, read_header
 from sayso_backend.errors import ModelFileError
 
 # Linux cuts one read-ahead request to the disk's window, which may be this small.
 _READ_AHEAD_BYTES = 128 << 10
+
+
+class Stamp(NamedTuple):
+    """What the system says of a file. It changes whenever the file is written or replaced."""
+
+    inode: int
+    size: int
+    written_ns: int
+    changed_ns: int  # unlike the former, a copy cannot set it back
+
+    @classmethod
+    def of(cls, file: Path | str | int) -> "Stamp | None":
+        """For a path or a descriptor. None if there is no such file."""
+        try:
+            status = os.stat(file)  # noqa: PTH116
+        except OSError:
+            return None
+        return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def was_overwritten(self, path: Path | str) -> bool:
+        """In place, which changes what a mapping shows. Renaming another file over it does not."""
+        now = Stamp.of(path)
+        return now is not None and now.inode == self.inode and now[:3] != self[:3]
 
 
 class Mapping:
@@ -19,6 +43,7 @@ class Mapping:
         self.path = path
         try:
             self._file = path.open("rb", buffering=0)
+            self._stamp = Stamp.of(self._file.fileno())
             if os.fstat(self._file.fileno()).st_size == 0:
                 raise self.error("it is empty")
             self.data = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -33,6 +58,10 @@ class Mapping:
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self._file.close()
+
+    def is_stale(self) -> bool:
+        """Whether the path has been written, replaced or removed since it was opened."""
+        return Stamp.of(self.path) != self._stamp
 
     def error(self, cause: str) -> ModelFileError:
         return ModelFileError(f"cannot use {self.path}: {cause}")
