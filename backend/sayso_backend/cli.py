@@ -27,6 +27,7 @@ def _command(run: Callable[[list[str]], None]) -> Callable[[list[str]], int]:
 
 
 def _parser(name: str, about: str, *settings: str) -> Parser:
+    settings = ("config", *settings) if settings else ()
     return flag_parser(
         f"sayso {name}", about, {name: BackendSettings.model_fields[name] for name in settings}
     )

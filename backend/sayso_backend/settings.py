@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ByteSize, Field, ValidationInfo, field_validator
+from pydantic_settings import CliToggleFlag
 
 from sayso_common.settings import Items, Pairs, ServerSettings
 
@@ -55,12 +56,17 @@ class BackendSettings(ServerSettings):
     threads: int = Field(
         0, ge=0, le=512, description="CPU threads. Default: one for each usable core, up to 16."
     )
+    kernels: Literal["auto", "off", "avx512", "avx2", "neon"] = Field(
+        "auto", description="Sayso's own CPU kernels: auto, off, or a route: avx512, avx2 or neon."
+    )
     vram_budget: ByteSize | None = Field(
         None, description="Device memory to use at most, such as 3.5GB. Default: what is free, less 512 MiB."
     )
     keep_warm: float = Field(30, ge=0, description="Seconds that unused weights stay on the device.")
     close_after: float = Field(600, gt=0, description="Seconds after which an unused model is closed.")
-    no_vram_swap: bool = Field(False, description="Keep every model on the device once it has been used.")
+    no_vram_swap: CliToggleFlag[bool] = Field(
+        False, description="Keep every model on the device once it has been used."
+    )
     pin: Items = Field([], description="Models to load at start and keep, as MODEL or MODEL/VOICE.")
     hot_swap: bool = Field(
         False, description="When idle, also end the worker and drop the models' page cache."
@@ -68,7 +74,7 @@ class BackendSettings(ServerSettings):
     gpu_layers: int | None = Field(None, ge=0, description="Layers of each stack on the GPU. Default: all.")
     cpu_groups: Items = Field([], description="Weight groups to keep on the CPU, such as encoder,vocoder.")
 
-    no_kv_reuse: bool = Field(False, description="Keep no prefills of prompts and voices.")
+    no_kv_reuse: CliToggleFlag[bool] = Field(False, description="Keep no prefills of prompts and voices.")
     kv_cache_size: ByteSize = Field(
         ByteSize(256_000_000), description="Memory for each model's kept prefills."
     )
@@ -79,7 +85,7 @@ class BackendSettings(ServerSettings):
     kv_type: Literal["f16", "q8_0"] = Field(
         "f16", description="Type of a voice model's KV cache: f16 or q8_0."
     )
-    no_flash_attention: bool = Field(
+    no_flash_attention: CliToggleFlag[bool] = Field(
         False, description="Use plain F32 attention in voice models, for older GPUs."
     )
 

@@ -1,18 +1,22 @@
-"""Command-line flags, derived from the fields of a settings class."""
+"""Where settings come from: flags first, then `SAYSO_*` variables, then the settings file."""
 
 import argparse
+import re
 from collections.abc import Mapping
-from typing import Any, NoReturn, TypeVar, get_origin
+from typing import Any, NoReturn, TypeVar
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 from pydantic.fields import FieldInfo
-from pydantic_settings import BaseSettings
+from pydantic_settings import BaseSettings, CliSettingsSource, EnvSettingsSource
+
+from sayso_common.errors import StartupError
+from sayso_common.settings_file import find_settings_file, read_settings_file
+
+__all__ = ["Parser", "StartupError", "flag", "flag_parser", "load_settings", "parse_flags"]
 
 Settings = TypeVar("Settings", bound=BaseSettings)
 
-
-class StartupError(Exception):
-    """A command cannot start. The message is one line for whoever ran it."""
+_EMPTY_DEFAULT = re.compile(r" \(default(: (null|False|0|\[\]|\{\}|)| factory: .*)\)$")
 
 
 class Parser(argparse.ArgumentParser):
@@ -25,27 +29,25 @@ def flag(name: str) -> str:
 
 
 def flag_parser(prog: str, about: str, fields: Mapping[str, FieldInfo]) -> Parser:
+    epilog = "Each flag is also a variable, and a key of the settings file: SAYSO_LOG_LEVEL, log_level."
     parser = Parser(
-        prog,
-        description=about,
-        epilog="Each flag is also a variable: --log-level is SAYSO_LOG_LEVEL.",
-        allow_abbrev=False,
-        argument_default=argparse.SUPPRESS,
+        prog, description=about, epilog=epilog, allow_abbrev=False, argument_default=argparse.SUPPRESS
     )
-    for name, field in fields.items():
-        text = field.description or ""
-        if field.default and isinstance(field.default, str | int | float):
-            text += f" Default: {field.default}."
-        text = text.replace("%", "%%")
-        if field.annotation is bool:
-            negatable = not name.startswith("no_")
-            parser.add_argument(
-                flag(name), action=argparse.BooleanOptionalAction if negatable else "store_true", help=text
-            )
-        else:
-            repeatable = get_origin(field.annotation) in (list, dict, set, tuple, frozenset)
-            parser.add_argument(flag(name), action="append" if repeatable else "store", help=text)
+    definitions: dict[str, Any] = {name: (field.annotation, field) for name, field in fields.items()}
+    CliSettingsSource(
+        create_model("Flags", __base__=BaseSettings, **definitions),
+        root_parser=parser,
+        add_argument_method=_add_flag,
+        cli_kebab_case=True,
+        cli_implicit_flags=True,
+    )
     return parser
+
+
+def _add_flag(parser: Parser, name: str, *, help: str, metavar: str = "", **options: Any) -> None:
+    """The descriptions give each value's form and any default that is worked out; Python's would confuse."""
+    options["dest"] = name.removeprefix("--").replace("-", "_")
+    parser.add_argument(name, help=_EMPTY_DEFAULT.sub("", help), **options)
 
 
 def parse_flags(prog: str, about: str, fields: Mapping[str, FieldInfo], argv: list[str]) -> dict[str, Any]:
@@ -56,11 +58,14 @@ def parse_flags(prog: str, about: str, fields: Mapping[str, FieldInfo], argv: li
 
 
 def load_settings(kind: type[Settings], given: Mapping[str, Any]) -> Settings:
-    """Builds settings from the flags that are theirs, and from the environment."""
+    """Builds settings from the flags, variables and keys of the file that are theirs."""
+    file, variables = find_settings_file(given), EnvSettingsSource(kind)()
+    values = (read_settings_file(file) if file else {}) | variables | dict(given)
     try:
-        return kind(**{name: value for name, value in given.items() if name in kind.model_fields})
+        return kind(**{name: value for name, value in values.items() if name in kind.model_fields})
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
-        source = flag(name) if name in given else f"SAYSO_{name.upper()}"
-        raise StartupError(f"{source}: {fault['msg'].removeprefix('Value error, ')}") from None
+        source = f"SAYSO_{name.upper()}" if name in variables else f"{file}: {name}"
+        cause = fault["msg"].removeprefix("Value error, ")
+        raise StartupError(f"{flag(name) if name in given else source}: {cause}") from None

@@ -2,7 +2,6 @@
 
 import ipaddress
 import json
-import os
 import re
 import socket
 from pathlib import Path
@@ -11,7 +10,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from sayso_common.flags import StartupError
+from sayso_common.errors import StartupError
+from sayso_common.settings_file import default_home
 
 
 def split_items(value: Any) -> list[str]:
@@ -41,10 +41,6 @@ def split_pairs(value: Any) -> Any:
     return pairs
 
 
-def _default_home() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser() / "sayso"
-
-
 def _token(token: SecretStr) -> SecretStr:
     text = token.get_secret_value().strip()  # one read from a file ends in a newline
     if not re.fullmatch(r"[!-~]{1,1024}", text):
@@ -66,16 +62,19 @@ LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidat
 
 
 class ServerSettings(BaseSettings):
-    """Each field is a flag, and a `SAYSO_*` variable of the same name."""
+    """Each field is a flag, a `SAYSO_*` variable and a key of the settings file."""
 
     model_config = SettingsConfigDict(env_prefix="SAYSO_", env_ignore_empty=True, frozen=True)
 
+    config: Path | None = Field(
+        None, description="A TOML file of settings. Default: settings.toml in --home, if it is there."
+    )
     host: str = Field("127.0.0.1", min_length=1, description="Address to listen on.")
     max_text_chars: int = Field(200_000, gt=0, description="Longest text to speak, in characters.")
     max_audio_seconds: float = Field(43_200, gt=0, description="Longest recording to transcribe.")
     log_level: LogLevel = Field("info", description="debug, info, warning or error.")
     home: Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())] = Field(
-        default_factory=_default_home,
+        default_factory=default_home,
         description="Folder for converted models and stored voices. Default: ~/.local/share/sayso.",
     )
     grpc_token: Annotated[SecretStr, AfterValidator(_token)] | None = Field(

@@ -43,7 +43,7 @@ def test_decomposed_accents(tmp_path):
         (b"a = b\na = c\n", "line 2: 'a' already"),
         (b'{"a": 1}', "not a string"),
         (b'{"a": ', "line 1"),
-        ("Москва = масква".encode("cp1251"), "save it as UTF-8"),
+        (bytes(range(256)), "not a plain text file"),
     ],
 )
 def test_a_fault_is_located(tmp_path, data, cause):

@@ -104,13 +104,17 @@ def test_one_trace_runs_through_both_processes_and_holds_no_text(cluster, record
     assert "load" in {span.name for _, span in found}
 
     metrics = {
-        metric.name
+        metric.name: metric
         for body in bodies["/v1/metrics"]
         for batch in ExportMetricsServiceRequest.FromString(body).resource_metrics
         for scope in batch.scope_metrics
         for metric in scope.metrics
     }
-    assert metrics >= {"sayso_first_audio_seconds", "sayso_resident_bytes", "sayso_loads", "sayso_cache_hits"}
+    assert metrics.keys() >= {"sayso_resident_bytes", "sayso_loads", "sayso_cache_hits"}
+    [first_audio] = metrics["sayso_first_audio_seconds"].histogram.data_points
+    assert first_audio.count == sum(first_audio.bucket_counts) == 1
+    bounds, bucket = [0, *first_audio.explicit_bounds, float("inf")], list(first_audio.bucket_counts).index(1)
+    assert bounds[bucket] < first_audio.sum <= bounds[bucket + 1]
     everything = (
         b"".join(body for each in bodies.values() for body in each) + (gateway.log() + backend.log()).encode()
     )

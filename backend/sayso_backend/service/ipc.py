@@ -48,6 +48,7 @@ class Job:
     traced: bool = False  # its report is to have spans
     voice: str = ""  # its own name
     language: str = ""  # that the voice is to speak; empty for its own
+    locale: str = ""  # the tag, with its region, by which its text is written out
     fallback: str = ""  # why another voice speaks than the one that fits
     detects: bool = False  # the text's language may choose another voice
     diarizer: tuple[str, list[str]] | None = None  # its label and files

@@ -18,9 +18,15 @@ SERVERS = ("serve", "gateway", "backend")
 
 
 def hand_over(name: str, argv: list[str]) -> int:
-    if name in SERVERS:
-        from sayso.commands.variables import warn_of_unknown_variables
+    from sayso.commands.variables import refuse_unknown_keys, warn_of_unknown_variables
+    from sayso_common.errors import StartupError
 
+    try:
+        refuse_unknown_keys(argv)
+    except StartupError as error:
+        print(f"sayso {name}: {error}", file=sys.stderr)
+        return 2
+    if name in SERVERS:
         warn_of_unknown_variables(name)
         # Turn detection is small work, after which numpy's threads would spin on the worker's cores.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

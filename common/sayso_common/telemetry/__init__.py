@@ -5,13 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from sayso_common.flags import StartupError
+from sayso_common.errors import StartupError
 from sayso_common.telemetry import measures
-from sayso_common.telemetry.measures import Measure, Reading, Sink
+from sayso_common.telemetry.measures import Measure, Reading
 from sayso_common.telemetry.spans import Span
 
 if TYPE_CHECKING:
-    from sayso_common.telemetry.otlp import Traces
+    from sayso_common.telemetry.otlp import Metrics, Traces
     from sayso_common.telemetry.prometheus import Page
 
 __all__ = ["Span", "Telemetry"]
@@ -34,24 +34,24 @@ def _otlp_protocol(signal: str) -> str | None:
 
 
 class Telemetry:
-    """One process's. If `scraped`, it also keeps a `page` for Prometheus."""
+    """One process's. It keeps metrics, in `page`, only if they are `scraped` or exported."""
 
     def __init__(self, service: str, *, scraped: bool) -> None:
         self._traces: Traces | None = None
-        self._sinks: list[Sink] = []
+        self._metrics: Metrics | None = None
         self.page: Page | None = None
         traces, metrics = _otlp_protocol("TRACES"), _otlp_protocol("METRICS")
         try:
+            if scraped or metrics:
+                from sayso_common.telemetry import prometheus
+
+                self.page = prometheus.Page()
             if traces or metrics:
                 from sayso_common.telemetry import otlp
 
                 self._traces = otlp.Traces(service, traces) if traces else None
-                self._sinks += [otlp.Metrics(service, metrics)] if metrics else []
-            if scraped:
-                from sayso_common.telemetry import prometheus
-
-                self.page = prometheus.Page()
-                self._sinks.append(self.page)
+                if metrics and self.page:
+                    self._metrics = otlp.Metrics(service, metrics, self.page.registry)
         except (ImportError, ValueError) as error:
             raise StartupError(f"cannot set up telemetry: {error}") from None
 
@@ -60,8 +60,8 @@ class Telemetry:
         return self._traces.span(name, headers) if self._traces else Span()
 
     def record(self, measure: Measure, value: float, *labels: str) -> None:
-        for sink in self._sinks:
-            sink.record(measure, value, labels)
+        if self.page:
+            self.page.record(measure, value, labels)
 
     def record_cache(self, model: str, cache: str, hit: bool) -> None:
         # Adding zero makes both series exist, so that their ratio does.
@@ -82,11 +82,11 @@ class Telemetry:
 
     def observe(self, read: Callable[[], Iterable[Reading]]) -> None:
         """`read` gives the measures of state. It is called on other threads."""
-        for sink in self._sinks:
-            sink.observe(read)
+        if self.page:
+            self.page.observe(read)
 
     def close(self) -> None:
         """Sends what is still waiting."""
-        for part in (self._traces, *self._sinks):
+        for part in (self._traces, self._metrics):
             if part:
                 part.close()

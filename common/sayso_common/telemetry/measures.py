@@ -1,8 +1,8 @@
 """Every metric, under its Prometheus name."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,6 @@ class Measure:
 
 
 Reading = tuple[Measure, float, tuple[str, ...]]
-
-
-class Sink(Protocol):
-    def record(self, measure: Measure, value: float, labels: tuple[str, ...]) -> None: ...
-    def observe(self, read: Callable[[], Iterable[Reading]]) -> None: ...
-    def close(self) -> None: ...
 
 
 _STEPS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)

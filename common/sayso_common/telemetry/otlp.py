@@ -1,21 +1,33 @@
 """Export by OTLP. The SDK reads the rest of the `OTEL_*` variables itself."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
 from importlib import import_module
 from importlib.metadata import version
+from itertools import pairwise
 from typing import Any, Literal
 
 from opentelemetry import propagate, trace
-from opentelemetry.metrics import CallbackOptions, Observation
 from opentelemetry.sdk.metrics import MeterProvider
-from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
+from opentelemetry.sdk.metrics.export import (
+    AggregationTemporality,
+    Gauge,
+    Histogram,
+    HistogramDataPoint,
+    Metric,
+    MetricProducer,
+    NumberDataPoint,
+    PeriodicExportingMetricReader,
+    ScopeMetrics,
+    Sum,
+)
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from prometheus_client import CollectorRegistry
+from prometheus_client import Metric as Family
 
-from sayso_common.telemetry.measures import EVENTS, STATES, Measure, Reading
 from sayso_common.telemetry.spans import Attributes, Span
 
 
@@ -78,42 +90,46 @@ class Traces:
         self._provider.shutdown()
 
 
-def _name(measure: Measure) -> str:
-    """A collector adds `_total` again on the way to Prometheus."""
-    return measure.name.removesuffix("_total")
+class Metrics(MetricProducer):
+    """Sends Sayso's own metrics from a Prometheus registry."""
 
-
-class Metrics:
-    def __init__(self, service: str, protocol: str) -> None:
-        reader = PeriodicExportingMetricReader(_exporters(protocol, "metric_exporter").OTLPMetricExporter())
+    def __init__(self, service: str, protocol: str, registry: CollectorRegistry) -> None:
+        self._registry = registry
+        self._started = time.time_ns()
+        exporter = _exporters(protocol, "metric_exporter").OTLPMetricExporter()
+        reader = PeriodicExportingMetricReader(exporter, metric_producers=[self])
         self._provider = MeterProvider([reader], _resource(service), shutdown_on_exit=False)
-        self._meter = meter = self._provider.get_meter("sayso")
-        self._recorders: dict[Measure, Callable[[float, dict[str, str]], None]] = {
-            each: meter.create_counter(_name(each), description=each.about).add
-            if each.is_counter
-            else meter.create_histogram(
-                each.name, description=each.about, explicit_bucket_boundaries_advisory=each.buckets
-            ).record
-            for each in EVENTS
-        }
 
-    def record(self, measure: Measure, value: float, labels: tuple[str, ...]) -> None:
-        self._recorders[measure](float(value), dict(zip(measure.labels, labels, strict=True)))
-
-    def observe(self, read: Callable[[], Iterable[Reading]]) -> None:
-        def observations(wanted: Measure, _: CallbackOptions) -> list[Observation]:
-            return [
-                Observation(float(value), dict(zip(measure.labels, labels, strict=True)))
-                for measure, value, labels in read()
-                if measure is wanted
-            ]
-
-        for each in STATES:
-            callbacks = [partial(observations, each)]
-            if each.is_counter:
-                self._meter.create_observable_counter(_name(each), callbacks, description=each.about)
-            else:
-                self._meter.create_observable_gauge(each.name, callbacks, description=each.about)
+    def produce(self, timeout_millis: float = 10_000) -> Iterable[ScopeMetrics]:
+        metrics = [
+            Metric(family.name, family.documentation, "", _data(family, (self._started, time.time_ns())))
+            for family in self._registry.collect()
+            if family.name.startswith("sayso_") and family.samples
+        ]
+        return [ScopeMetrics(InstrumentationScope("sayso"), metrics, "")] if metrics else []
 
     def close(self) -> None:
         self._provider.shutdown()
+
+
+def _data(family: Family, period: tuple[int, int]) -> Sum | Gauge | Histogram:
+    if family.type == "histogram":
+        return Histogram(list(_histogram_points(family, period)), AggregationTemporality.CUMULATIVE)
+    points = [NumberDataPoint(sample.labels, *period, float(sample.value)) for sample in family.samples]
+    return Sum(points, AggregationTemporality.CUMULATIVE, True) if family.type == "counter" else Gauge(points)
+
+
+def _histogram_points(family: Family, period: tuple[int, int]) -> Iterator[HistogramDataPoint]:
+    """Each series comes as its cumulative buckets, up to +Inf, then its count, then its sum."""
+    counts, bounds = [0], []
+    for sample in family.samples:
+        if sample.name.endswith("_bucket"):
+            counts.append(int(sample.value))
+            bounds.append(float(sample.labels["le"]))
+        elif sample.name.endswith("_sum"):
+            each = [high - low for low, high in pairwise(counts)]
+            unknown: Any = None  # the least and the greatest value
+            yield HistogramDataPoint(
+                sample.labels, *period, counts[-1], sample.value, each, bounds[:-1], unknown, unknown
+            )
+            counts, bounds = [0], []

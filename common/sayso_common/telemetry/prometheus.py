@@ -1,6 +1,8 @@
-"""Metrics as a page for Prometheus to scrape."""
+"""The one place where metrics are kept. Prometheus scrapes it, and OTLP exports from it."""
 
 from collections.abc import Callable, Iterable
+from socketserver import StreamRequestHandler
+from typing import cast
 
 from prometheus_client import (
     CollectorRegistry,
@@ -15,6 +17,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from sayso_common.telemetry.measures import EVENTS, STATES, Measure, Reading
+
+_IDLE_SECONDS = 10  # after which a connection to the metrics port gives up its thread
 
 
 class _States(Collector):
@@ -36,7 +40,7 @@ class Page:
 
     def __init__(self) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._registry = registry = CollectorRegistry()
+        self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._instruments = {
             each: Counter(each.name, each.about, each.labels, registry=registry)
@@ -50,16 +54,14 @@ class Page:
         series.inc(value) if isinstance(series, Counter) else series.observe(value)
 
     def observe(self, read: Callable[[], Iterable[Reading]]) -> None:
-        self._registry.register(_States(read))
+        self.registry.register(_States(read))
 
     def render(self, states: Iterable[Reading]) -> bytes:
         """For a process that must ask others for the measures of state."""
-        return generate_latest(self._registry) + generate_latest(_States(lambda: states))
+        return generate_latest(self.registry) + generate_latest(_States(lambda: states))
 
     def serve(self, host: str, port: int) -> int:
         """Answers on a thread of its own. Returns the port."""
-        server, _ = start_http_server(port, host, self._registry)
+        server, _ = start_http_server(port, host, self.registry)
+        cast(type[StreamRequestHandler], server.RequestHandlerClass).timeout = _IDLE_SECONDS
         return int(server.server_port)
-
-    def close(self) -> None:
-        pass

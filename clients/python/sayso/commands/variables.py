@@ -1,32 +1,46 @@
-"""A misspelt or retired variable would otherwise be ignored in silence."""
+"""A misspelt or retired setting would otherwise be ignored in silence."""
 
 import difflib
 import os
 import sys
-from collections.abc import Iterable
+from argparse import ArgumentParser
 
-# Read by the client and by `sayso serve`; the rest are the fields of the two settings classes.
-_OTHER_SETTINGS = ("url", "api_key", "grpc_port")
+from sayso_common.errors import StartupError
+from sayso_common.settings_file import find_settings_file, read_settings_file
 
 
-def _variables(names: Iterable[str]) -> set[str]:
-    return {f"SAYSO_{name.upper()}" for name in names}
+def _unknown(names: set[str]) -> dict[str, str | None]:
+    """Each with the setting that it resembles. A side's settings are imported only if needed to tell."""
+    known = {"grpc_port"}  # of `sayso serve`
+    if names - known:
+        from sayso_backend.settings import BackendSettings
+
+        known |= BackendSettings.model_fields.keys()
+    if names - known:
+        from sayso_gateway.settings import GatewaySettings
+
+        known |= GatewaySettings.model_fields.keys()
+    return {
+        name: next(iter(difflib.get_close_matches(name, known, n=1, cutoff=0.75)), None)
+        for name in sorted(names - known)
+    }
 
 
 def warn_of_unknown_variables(command: str) -> None:
-    given = {name.upper() for name in os.environ}
-    unknown = {name for name in given if name.startswith("SAYSO_") and not name.startswith("SAYSO_TEST_")}
-    known = _variables(_OTHER_SETTINGS)
-    # Each side's settings are imported only if they are needed to tell.
-    if unknown - known:
-        from sayso_backend.settings import BackendSettings
+    given = {name.lower() for name in os.environ}
+    names = {name.removeprefix("sayso_") for name in given if name.startswith("sayso_")}
+    for name, close in _unknown({name for name in names - {"url"} if not name.startswith("test_")}).items():
+        hint = f"; did you mean SAYSO_{close.upper()}?" if close else ""
+        warning = f"SAYSO_{name.upper()} is not a setting, and is ignored{hint}"
+        print(f"sayso {command}: warning: {warning}", file=sys.stderr)
 
-        known |= _variables(BackendSettings.model_fields)
-    if unknown - known:
-        from sayso_gateway.settings import GatewaySettings
 
-        known |= _variables(GatewaySettings.model_fields)
-    for name in sorted(unknown - known):
-        close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
-        hint = f"; did you mean {close[0]}?" if close else ""
-        print(f"sayso {command}: warning: {name} is not a setting, and is ignored{hint}", file=sys.stderr)
+def refuse_unknown_keys(argv: list[str]) -> None:
+    """One file may serve every command, so only this package can tell that a key is nobody's."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False)
+    for name in ("--config", "--home"):
+        parser.add_argument(name, nargs="?")
+    if file := find_settings_file(vars(parser.parse_known_args(argv)[0])):
+        for name, close in _unknown(set(read_settings_file(file))).items():
+            hint = f"did you mean {close}?" if close else "the keys are the flags' names, under no heading"
+            raise StartupError(f"{file}: {name} is not a setting; {hint}")
