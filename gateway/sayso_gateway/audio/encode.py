@@ -10,6 +10,8 @@ from sayso_gateway.errors import invalid
 from sayso_gateway.threads import off_loop
 
 _UNKNOWN_SIZE = 0xFFFFFFFF
+_TELEPHONE_RATE = 8000
+_LAWS = {"mulaw": "audio/pcmu", "alaw": "audio/pcma"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,15 @@ class Encoder:
 
     async def finish(self) -> bytes:
         return await self.encode(b"")
+
+
+class _Compander(Encoder):
+    def __init__(self, law: str, rate: int) -> None:
+        super().__init__(_LAWS[law] + ("" if rate == _TELEPHONE_RATE else f";rate={rate}"))
+        self._law = law
+
+    async def encode(self, pcm: bytes) -> bytes:
+        return compand(pcm, self._law)
 
 
 class _Sink:
@@ -81,9 +92,7 @@ class _Compressor(Encoder):
         return await off_loop(self._finish)
 
     def _encode(self, pcm: bytes) -> bytes:
-        frame = av.AudioFrame("s16", "mono", len(pcm) // 2)
-        frame.planes[0].update(pcm)
-        frame.sample_rate = self._rate
+        frame = _frame(pcm, self._rate)
         frame.pts = self._samples
         self._samples += frame.samples
         self._container.mux(self._stream.encode(frame))
@@ -99,10 +108,31 @@ class _Compressor(Encoder):
         return head + self._sink.take()
 
 
+def _frame(pcm: bytes, rate: int) -> av.AudioFrame:
+    frame = av.AudioFrame("s16", "mono", len(pcm) // 2)
+    frame.planes[0].update(pcm)
+    frame.sample_rate = rate
+    return frame
+
+
+def compand(pcm: bytes, law: str) -> bytes:
+    """G.711's `mulaw` or `alaw`: one byte for each sample, whatever the rate."""
+    if not pcm:
+        return b""
+    codec = av.CodecContext.create(f"pcm_{law}", "w")
+    assert isinstance(codec, av.AudioCodecContext)
+    codec.sample_rate, codec.layout, codec.format = _TELEPHONE_RATE, "mono", "s16"
+    return b"".join(map(bytes, codec.encode(_frame(pcm, _TELEPHONE_RATE))))
+
+
 def open_encoder(name: str, rate: int, bitrate: int | None) -> Encoder:
     """Refuses a rate or a bitrate that the format cannot give, where a codec would pick another."""
     if bitrate and name in ("pcm", "wav", "flac"):
         raise invalid("bitrate", f"{name} is lossless and takes no `bitrate`.")
+    if name in _LAWS:
+        if bitrate:
+            raise invalid("bitrate", f"{name} has 8 bits a sample and takes no `bitrate`.")
+        return _Compander(name, rate)
     if name == "pcm":
         # Open WebUI reads the parameters; without them every client assumes 24 kHz.
         return Encoder("audio/pcm" if rate == 24_000 else f"audio/pcm;rate={rate};channels=1")
