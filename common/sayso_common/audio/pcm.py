@@ -1,10 +1,14 @@
 """Samples on their way in and out: 16-bit PCM, sample rates and tempo."""
 
+from contextlib import suppress
 from fractions import Fraction
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import av
 
 Floats: TypeAlias = NDArray[np.float32]
 
@@ -19,35 +23,34 @@ def to_pcm(samples: Floats) -> bytes:
     return np.rint(samples * _FULL_SCALE).clip(-_FULL_SCALE, _FULL_SCALE - 1).astype("<i2").tobytes()
 
 
-class Converter:
-    """Changes a stream's rate, and its tempo at unchanged pitch. FFmpeg is loaded only if needed."""
+class Filters:
+    """A mono stream through FFmpeg's filters, each as `name=options`. With none, FFmpeg is not loaded."""
 
-    def __init__(self, source_rate: int, target_rate: int, tempo: float = 1.0) -> None:
-        self._rate = source_rate
+    def __init__(self, rate: int, *filters: str) -> None:
+        self._rate = rate
         self._position = 0
         self._graph = None
-        if source_rate == target_rate and tempo == 1:
+        if not filters:
             return
         import av.filter
 
         self._graph = graph = av.filter.Graph()
         graph.threads = 1  # or each stream starts a pool of them
-        # One atempo is good from 0.5 to 2.
-        tempos = [] if tempo == 1 else [tempo] if 0.5 <= tempo <= 2 else [tempo**0.5] * 2
         graph.link_nodes(
-            graph.add_abuffer(
-                sample_rate=source_rate, format="flt", layout="mono", time_base=Fraction(1, source_rate)
-            ),
-            *(graph.add("atempo", str(each)) for each in tempos),
-            graph.add("aformat", f"sample_fmts=flt:sample_rates={target_rate}"),
+            graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate)),
+            *(graph.add(*each.split("=", 1)) for each in filters),
+            graph.add("aformat", "sample_fmts=flt"),
             graph.add("abuffersink"),
         ).configure()
 
     def convert(self, samples: Floats) -> Floats:
-        if self._graph is None or not len(samples):
-            return samples
+        return _joined(self.frames(samples)) if self._graph is not None and len(samples) else samples
+
+    def frames(self, samples: Floats) -> list["av.AudioFrame"]:
+        """What comes out for these samples, with the metadata that the filters add."""
         import av
 
+        assert self._graph is not None
         frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = self._rate, self._position
         self._position += len(samples)
@@ -58,13 +61,25 @@ class Converter:
         """What the filters held back. The stream is then over."""
         if self._graph is not None:
             self._graph.push(None)
-        return self._drain()
+        return _joined(self._drain())
 
-    def _drain(self) -> Floats:
-        pieces = [np.empty(0, np.float32)]
-        while self._graph is not None:
-            try:
-                pieces.append(self._graph.pull().to_ndarray()[0])
-            except (BlockingIOError, EOFError):
-                break
-        return np.concatenate(pieces)
+    def _drain(self) -> list["av.AudioFrame"]:
+        frames = []
+        with suppress(BlockingIOError, EOFError):
+            while self._graph is not None:
+                frames.append(cast("av.AudioFrame", self._graph.pull()))
+        return frames
+
+
+class Converter(Filters):
+    """Changes a stream's rate, and its tempo at unchanged pitch."""
+
+    def __init__(self, source_rate: int, target_rate: int, tempo: float = 1.0) -> None:
+        # One atempo is good from 0.5 to 2.
+        tempos = [] if tempo == 1 else [tempo] if 0.5 <= tempo <= 2 else [tempo**0.5] * 2
+        rates = [] if source_rate == target_rate else [f"aformat=sample_fmts=flt:sample_rates={target_rate}"]
+        super().__init__(source_rate, *(f"atempo={each}" for each in tempos), *rates)
+
+
+def _joined(frames: list["av.AudioFrame"]) -> Floats:
+    return np.concatenate([np.empty(0, np.float32), *(frame.to_ndarray()[0] for frame in frames)])
