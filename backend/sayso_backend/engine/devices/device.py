@@ -21,6 +21,8 @@ class Device:
         self.is_cpu: bool = ggml.ggml_backend_dev_type(handle) == ggml.GGML_BACKEND_DEVICE_TYPE_CPU
         # `cpu-copy` treats RAM as a GPU's memory is treated: allocated, filled and freed.
         self.in_place = name == "cpu"
+        # Graphs overlap if they come from different threads, each with a backend of its own.
+        self.has_streams = name.startswith("cuda")
         self.buffer_type = ggml.ggml_backend_dev_buffer_type(handle)
         self.max_buffer_bytes: int = ggml.ggml_backend_buft_get_max_size(self.buffer_type)
         self._backend: Handle = None
@@ -52,9 +54,15 @@ class Device:
         return buffer
 
     def free_bytes(self) -> int:
+        return self._memory()[0]
+
+    def total_bytes(self) -> int:
+        return self._memory()[1]
+
+    def _memory(self) -> tuple[int, int]:
         free, total = ctypes.c_size_t(), ctypes.c_size_t()
         ggml.ggml_backend_dev_memory(self.handle, ctypes.byref(free), ctypes.byref(total))
-        return free.value
+        return free.value, total.value
 
     def rest(self) -> None:
         """Give back the working memory that ggml keeps between graphs. No split graph may be alive."""
