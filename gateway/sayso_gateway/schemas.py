@@ -116,8 +116,12 @@ class SpeechFields(Fields):
     @field_validator("true_peak")
     @classmethod
     def _with_loudness(cls, ceiling: float | None, info: ValidationInfo) -> float | None:
-        if ceiling is not None and info.data.get("loudness") is None:
+        if ceiling is None:
+            return None
+        if (loudness := info.data.get("loudness")) is None:
             raise ValueError("it is a ceiling for `loudness`, so give both")
+        if round(ceiling - loudness, 3) < 9:
+            raise ValueError("speech needs its peaks at least 9 dB above its loudness")
         return ceiling
 
     @model_validator(mode="after")

@@ -36,6 +36,8 @@ def check_synthesis(request: pb.SynthesizeRequest, max_text_chars: int) -> None:
         if not request.HasField("loudness"):
             raise InvalidRequest("true_peak is a ceiling for loudness, so give both", param="true_peak")
         _within(request.true_peak, -9, 0, "true_peak")
+        if round(request.true_peak - request.loudness, 3) < 9:
+            raise InvalidRequest("speech needs its peaks at least 9 dB above its loudness", param="true_peak")
     if request.sample_rate:
         _within(request.sample_rate, 8000, 192000, "sample_rate")
 
