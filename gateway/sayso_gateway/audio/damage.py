@@ -4,6 +4,7 @@ FFmpeg steps over what it cannot read and often says nothing, so a transcript wo
 the words. Loss shows as packets that fail, or as bytes that belong to no packet.
 """
 
+import math
 import re
 from typing import Any
 
@@ -42,8 +43,10 @@ def tag_length(data: bytes) -> int:
 class Ledger:
     """Keeps account of one audio stream's bytes and times, packet by packet."""
 
-    def __init__(self, format_name: str) -> None:
+    def __init__(self, format_name: str, origin: float | None = None) -> None:
+        """Audio that starts after `origin`, a time of the file's clock, gets silence before it."""
         self._format = format_name
+        self._origin = origin
         self.seconds = 0.0  # Decoded audio, and the silence put into its gaps.
         self.end = 0  # Offset in the file past the furthest packet of any stream.
         self._good_bytes = 0
@@ -80,7 +83,7 @@ class Ledger:
 
     def decoded(self, packet: "av.Packet[Any]", frames: list[av.AudioFrame]) -> float:
         """Records good audio. Returns the seconds of silence that belong before it, or raises."""
-        length = sum(frame.samples / frame.sample_rate for frame in frames)
+        length = sum([frame.samples / (frame.sample_rate or 1) for frame in frames])
         size, time = packet.size, frames[0].time
         lost, gap = self._failed_seconds, 0.0
         if self._format in BARE_FORMATS:
@@ -104,8 +107,10 @@ class Ledger:
             raise damaged(self.seconds)
         self._recent_loss = max(0.0, self._recent_loss - length / 4) if self._good_seconds else 0.0
         # Broadcast clocks jump, and a jump is not silence.
-        longest_pause = 10 if self._format in ("mpegts", "mpeg") else 3600
+        longest_pause = 10 if self._format in ("mpegts", "mpeg") else math.inf
         silence = gap if 0.1 < gap < longest_pause else lost
+        if not self._good_seconds and self._origin is not None and time is not None:
+            silence = time - self._origin if time - self._origin > 0.1 else lost
         self._next_time = None if time is None else time + length
         self.earlier_stray_bytes, self._stray_bytes, self._failed_seconds = self._stray_bytes, 0, 0.0
         self._good_bytes += size

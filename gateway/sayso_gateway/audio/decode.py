@@ -1,108 +1,92 @@
 """An uploaded file, recognised by its content and decoded a little at a time."""
 
-import io
 import re
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import IO, Any
 
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
 
-from sayso_gateway.audio.damage import BARE_FORMATS, Ledger, tag_length
-from sayso_gateway.audio.mono import MonoConverter
+from sayso_gateway.audio.damage import BARE_FORMATS, Ledger, damaged, tag_length
+from sayso_gateway.audio.headers import float_scale
+from sayso_gateway.audio.mono import MonoConverter, check_shape
+from sayso_gateway.audio.source import DECODER_OPTIONS, Source
 from sayso_gateway.errors import ApiError, invalid, over_limit
 from sayso_gateway.threads import off_loop
 
-# Only formats that hold their own audio, and no protocol: a playlist must open nothing else.
-_OPEN_OPTIONS = {
-    "format_whitelist": "aac,ac3,aiff,amr,ape,asf,au,avi,caf,dss,eac3,flac,flv,gsm,matroska,mov,mp3,"
-    "mpeg,mpegts,mxf,nistsphere,ogg,tta,voc,w64,wav,wv",
-    "protocol_whitelist": "none",
-}
-_PIECE_SECONDS = 2
-# Upsampling from a rate below any real one would make a small packet huge.
-_LOWEST_RATE = 1000
-
-
-class _Source:
-    """The upload as FFmpeg sees it: with no name to guess from, and no exception for a wild seek."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self.size = file.seek(0, io.SEEK_END)
-        self._position = 0
-
-    def peek(self, position: int, count: int) -> bytes:
-        if position >= self.size:
-            return b""
-        self._file.seek(position)
-        return self._file.read(count)
-
-    def read(self, count: int) -> bytes:
-        data = self.peek(self._position, count)
-        self._position += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        position = offset + (0, self._position, self.size)[whence]
-        if not 0 <= position < 2**62:
-            return -1
-        self._position = position
-        return position
-
-    def tell(self) -> int:
-        return self._position
+_MESSAGE_SAMPLES = 1 << 17  # of each channel; a long frame must not pass gRPC's limit
 
 
 class Recording:
-    """The main audio stream of a file. Whatever is wrong with the file is raised as a 400."""
+    """One audio track of a file, by default the main one. Whatever is wrong is raised as a 400."""
 
-    def __init__(self, file: IO[bytes], max_seconds: float) -> None:
-        self._source = _Source(file)
+    def __init__(
+        self,
+        file: IO[bytes],
+        max_seconds: float,
+        *,
+        track: int | None = None,
+        name: str = "",
+        content_type: str = "",
+    ) -> None:
+        self._source = Source(file, name, content_type)
         self._max_seconds = max_seconds
-        self._container: InputContainer | None = None
+        self._track = track
         self._was_read = False
+        self._full_scale = 1.0
         self.declared_seconds: float | None = None
         self.sample_rate = 0  # As the file declares it.
+        self.channels = 0  # Likewise.
 
     async def open(self) -> None:
         await off_loop(self._open)
 
     def close(self) -> None:
-        if self._container:
-            self._container.close()
+        self._source.close()
 
-    async def pcm(self, rate: int) -> AsyncGenerator[bytes]:
-        """Mono s16 at `rate` from the start, a few seconds at a time."""
-        pieces = self._pieces(rate)
+    async def pcm(self, rate: int, channels: Sequence[int] = ()) -> AsyncGenerator[bytes]:
+        """s16 at `rate` from the start, a few seconds at a time: mono, or these channels interleaved."""
+        pieces = self._pieces(rate, channels)
         while (piece := await off_loop(lambda: next(pieces, None))) is not None:
-            if piece:
-                yield piece
+            for start in range(0, len(piece), step := _MESSAGE_SAMPLES * 2 * (len(channels) or 1)):
+                yield piece[start : start + step]
 
-    def _load(self) -> tuple[InputContainer, AudioStream]:
-        self.close()
-        self._source.seek(0)
-        source: Any = self._source
-        try:
-            container = av.open(source, "r", container_options=dict(_OPEN_OPTIONS), metadata_errors="ignore")
-        except (av.FFmpegError, ValueError):
-            message = "The file is not audio or video in a known format, or its header is damaged."
-            raise invalid("file", message) from None
-        self._container = container
-        streams = [stream for stream in container.streams.audio if stream.codec_context is not None]
-        if not streams:
-            raise invalid("file", "The file has no audio track that can be decoded.")
-        default = [stream for stream in streams if stream.disposition & av.stream.Disposition.default]
-        return container, (default or streams)[0]
+    def _load(self) -> None:
+        self._container = self._source.open()
+        self._stream = _choose(self._container, self._track)
+        self._stream.codec_context.options = dict(DECODER_OPTIONS)
+        self._was_read = False
+
+    def _rewind(self) -> None:
+        if self._was_read:
+            self._load()
+        self._was_read = True
 
     def _open(self) -> None:
         if not self._source.size:
             raise invalid("file", "The file is empty.")
-        container, self._stream = self._load()
-        self.sample_rate = self._stream.codec_context.sample_rate
-        if self._stream.duration and self._stream.time_base:
-            self.declared_seconds = float(self._stream.duration * self._stream.time_base)
+        self._load()
+        codec = self._stream.codec_context
+        self.sample_rate, self.channels = codec.sample_rate, codec.channels
+        if self.sample_rate:  # Or only its frames tell.
+            check_shape(self.sample_rate, self.channels)
+        self._measure()
+        if re.fullmatch(r"pcm_f(32|64)[lb]e", name := self._stream.codec_context.name):
+            self._rewind()
+            own = (
+                packet for packet in _packets(self._container) if packet.stream_index == self._stream.index
+            )
+            self._full_scale = float_scale(own, name)
+
+    def _measure(self) -> None:
+        container, stream = self._container, self._stream
+        if self._source.mended and stream.bit_rate:
+            self.declared_seconds = (self._source.size - self._source.mended[0]) * 8 / stream.bit_rate
+        elif stream.duration and stream.time_base:
+            self.declared_seconds = float(stream.duration * stream.time_base)
+            if stream.start_time and (origin := self._origin()) is not None:
+                self.declared_seconds += max(0, float(stream.start_time * stream.time_base) - origin)
         elif container.duration:
             self.declared_seconds = container.duration / av.time_base
         if (self.declared_seconds or 0) <= self._max_seconds:
@@ -110,29 +94,32 @@ class Recording:
         if container.format.name not in BARE_FORMATS:
             raise self._too_long()
         # That length may be a guess from the first frames' bitrate. Counting frames is quick.
+        self._rewind()
         self.declared_seconds = 0.0
         for packet in _packets(container):
             self.declared_seconds += float((packet.duration or 0) * (packet.time_base or 0))
             if self.declared_seconds > self._max_seconds:
                 raise self._too_long()
-        _, self._stream = self._load()
+
+    def _origin(self) -> float | None:
+        """The time that a player shows as zero, if other streams may begin before ours."""
+        start = self._container.start_time
+        return start / av.time_base if start is not None and len(self._container.streams) > 1 else None
 
     def _too_long(self) -> ApiError:
         message = f"The recording is over the limit of {self._max_seconds:g} seconds (--max-audio-seconds)."
         return over_limit("file", message)
 
-    def _pieces(self, rate: int) -> Iterator[bytes]:
-        if self._was_read:
-            _, self._stream = self._load()
-        self._was_read = True
-        mono = MonoConverter(rate)
+    def _pieces(self, rate: int, channels: Sequence[int]) -> Iterator[bytes]:
+        self._rewind()
+        mono = MonoConverter(rate, channels, self._full_scale)
         try:
             for item in self._timeline():
                 if isinstance(item, float):
                     mono.add_silence(item)
                 else:
                     mono.add(item)
-                if mono.pending >= _PIECE_SECONDS * rate:
+                if mono.is_full:
                     yield mono.take()
             mono.flush()
         except (av.FFmpegError, ValueError):
@@ -141,18 +128,16 @@ class Recording:
 
     def _timeline(self) -> Iterator[av.AudioFrame | float]:
         """The frames in order, with the seconds of silence that lie between them."""
-        assert self._container
-        ledger = Ledger(self._container.format.name)
+        format_name, decode = self._container.format.name, self._stream.decode
+        ledger = Ledger(format_name, self._origin())
         for packet in self._audio_packets(self._container, ledger):
             try:
-                frames = [frame for frame in self._stream.decode(packet) if frame.samples]
+                frames = [frame for frame in decode(packet) if frame.samples]
             except av.FFmpegError:
                 ledger.failed(packet)
                 continue
             if not frames:
                 continue
-            if any(frame.sample_rate < _LOWEST_RATE for frame in frames):
-                raise invalid("file", f"The file's sample rate is under {_LOWEST_RATE} Hz.")
             silence = ledger.decoded(packet, frames)
             if ledger.seconds > self._max_seconds:
                 raise self._too_long()
@@ -160,7 +145,9 @@ class Recording:
                 yield min(silence, 1.0)
                 silence -= 1
             yield from frames
-        ledger.finish(self._unread_audio(self._container.format.name, ledger))
+        if not ledger.seconds and (self.declared_seconds or 0) > 1 and format_name.startswith("mov"):
+            raise damaged(0)  # An index that could not be built leaves a track with no packets.
+        ledger.finish(self._unread_audio(format_name, ledger))
 
     def _audio_packets(self, container: InputContainer, ledger: Ledger) -> Iterator["av.Packet[Any]"]:
         bare = container.format.name in BARE_FORMATS
@@ -196,3 +183,16 @@ def _packets(container: InputContainer) -> Iterator["av.Packet[Any]"]:
         yield from (packet for packet in container.demux() if packet.size)
     except av.FFmpegError:
         return  # How much of the file is left then tells a cut from damage.
+
+
+def _choose(container: InputContainer, track: int | None) -> AudioStream:
+    streams = list(container.streams.audio)
+    if track is not None and streams:
+        if track >= len(streams):
+            message = f"There is no audio track {track}: the file has {len(streams)}, counted from 0."
+            raise invalid("audio_track", message)
+        streams = [streams[track]]
+    if not (usable := [stream for stream in streams if stream.codec_context is not None]):
+        raise invalid("file", "The file has no audio track that can be decoded.")
+    default = [stream for stream in usable if stream.disposition & av.stream.Disposition.default]
+    return (default or usable)[0]
