@@ -58,12 +58,12 @@ def test_verbose_json_has_every_field_that_the_backend_filled(gateway, name):
         ("text", TEXT + "\n", ""),
         (
             "srt",
-            "1\n00:00:00,160 --> 00:00:01,480\nHello there.\n\n2\n01:01:01,500 --> 01:01:02,000\n語\n\n",
+            "1\n00:00:00,160 --> 00:00:01,480\nHello there.\n\n2\n01:01:01,500 --> 01:01:02,500\n語\n\n",
             "",
         ),
         (
             "vtt",
-            "WEBVTT\n\n00:00:00.160 --> 00:00:01.480\nHello there.\n\n01:01:01.500 --> 01:01:02.000\n語\n\n",
+            "WEBVTT\n\n00:00:00.160 --> 00:00:01.480\nHello there.\n\n01:01:01.500 --> 01:01:02.500\n語\n\n",
             "WEBVTT\n\n",
         ),
     ],
@@ -171,7 +171,11 @@ def test_audio_inside_json_of_undeclared_length(gateway, style):
 @pytest.mark.parametrize(
     ("fields", "param"),
     [
-        ({"model": "gpt-4o-transcribe-diarize", "response_format": "diarized_json"}, "response_format"),
+        ({"response_format": "diarized_json", "diarize": "false"}, "diarize"),
+        ({"known_speaker_names[]": "A", "known_speaker_references[]": "A.wav"}, "known_speaker_references"),
+        ({"channel": "1"}, "channel"),
+        ({"channel": "0", "channels": "separate"}, "channel"),
+        ({"audio_track": "1"}, "audio_track"),
         ({"known_speaker_names[]": "A"}, "known_speaker_names"),
         ({"language": "en", "languages[]": "de"}, "languages"),
         ({"timestamp_granularities[]": "word"}, "timestamp_granularities"),
