@@ -9,6 +9,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import openai
 import pytest
 
@@ -197,3 +198,20 @@ def test_a_kill_during_a_write_leaves_a_whole_voice_or_none(tmp_path):
     store.add(new_voice("Next"), b"sample")
     assert old
     assert list(tmp_path.glob(".partial-*")) == [young]
+
+
+@pytest.mark.parametrize("kind", ["silence", "hiss", "hum"])
+def test_a_sample_with_no_speech_is_refused(gateway, kind):
+    hiss = np.random.default_rng(0).normal(0, 0.01, 80_000)
+    sample = wav({"silence": 0 * hiss, "hiss": hiss, "hum": tone(5, hertz=50) / 10}[kind])
+    for transcript in ("", "Said."):
+        assert (
+            "no speech"
+            in refusal(post(gateway, sample, transcript=transcript), 400, "audio_sample")["message"]
+        )
+    assert not list(gateway.folder.glob("voices/*"))
+
+
+def test_faint_speech_is_stored(gateway, server):
+    samples, rate = server.speak("Good morning to you.", seed=0)
+    assert add(gateway, wav(samples / 100, rate=rate))

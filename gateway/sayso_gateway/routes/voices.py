@@ -11,7 +11,7 @@ from sayso_gateway.context import Context
 from sayso_gateway.errors import ApiError, invalid, over_limit
 from sayso_gateway.schemas import LONGEST_TRANSCRIPT, VoiceFields
 from sayso_gateway.threads import off_loop
-from sayso_gateway.voices.samples import LARGEST_BYTES, decode_sample, open_sample
+from sayso_gateway.voices.samples import LARGEST_BYTES, decode_sample, no_speech, open_sample, require_speech
 from sayso_gateway.voices.store import ID, Voice, new_voice
 from sayso_proto.v1 import speech_pb2 as pb
 
@@ -59,7 +59,9 @@ async def create_voice(request: Request) -> dict[str, Any]:
         voice, content = await _import(request, fields, content)
     else:
         await decode_sample(content, "audio_sample")  # a sample that no model could use is refused now
-        transcript = fields.transcript or await _transcribe(request, content)
+        await require_speech(content)
+        if not (transcript := fields.transcript or await _transcribe(request, content)):
+            raise no_speech()
         voice = new_voice(fields.name, transcript=transcript, consent=fields.consent)
     await off_loop(lambda: context.voices.add(voice, content))
     return describe(voice)
