@@ -1,7 +1,10 @@
 """`sayso serve` with the real backend, which loads no model here."""
 
+import os
 import signal
 import subprocess
+import sys
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -9,6 +12,7 @@ import psutil
 import pytest
 
 from tests.support.processes import SAYSO, environment, eventually, free_port, running
+from tests.support.servers import started
 
 
 def alive(process):
@@ -60,3 +64,39 @@ def test_a_backend_that_cannot_start_ends_the_command_with_its_error():
     assert done.returncode != 0
     assert "threads" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_servers_that_want_one_port_each_use_their_own_backend(tmp_path):
+    """Both find the port free, as when they start together."""
+    program = (
+        f"from sayso.commands import serve; serve._grpc_port = lambda asked: {free_port()}\n"
+        "from sayso.__main__ import main; main()"
+    )
+    with (
+        started("serve", tmp_path, "--max-requests", 1, program=[sys.executable, "-c", program]) as first,
+        started("serve", tmp_path, "--max-requests", 2, program=[sys.executable, "-c", program]) as second,
+    ):
+        assert first.address != second.address
+        for number, server in enumerate((first, second), 1):
+            [backend] = httpx.get(f"{server.url}/v1/status", trust_env=False).json()["backends"]
+            assert (backend["max_requests"], backend["replica"]) == (number, server.address)
+
+
+def test_the_backend_is_not_blamed_when_the_gateway_has_no_descriptors(tmp_path):
+    with started("serve", tmp_path, "--hang-seconds", 2) as server:
+        gateway, backend = server.processes()[:2]
+        time.sleep(0.5)  # for the supervisor to have heard from it once
+        limits = gateway.rlimit(psutil.RLIMIT_NOFILE)
+        gateway.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
+        time.sleep(3)
+        gateway.rlimit(psutil.RLIMIT_NOFILE, limits)
+        assert alive(backend)
+
+
+@pytest.mark.parametrize("arguments", [["models"], ["serve", "--help"], ["--version"]], ids=" ".join)
+def test_a_closed_pipe_is_no_fault(tmp_path, arguments):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "wb") as closed:
+        options = {"stdout": closed, "stderr": subprocess.PIPE, "env": environment(SAYSO_HOME=str(tmp_path))}
+        assert subprocess.run([*SAYSO, *arguments], **options).stderr == b""

@@ -15,6 +15,7 @@ HANDED_OVER = {
     "doctor": ("sayso_backend.cli", "doctor", "Show the devices, and how ggml was built."),
 }
 SERVERS = ("serve", "gateway", "backend")
+_CLOSED_PIPE = 141  # what a shell reports of a program that SIGPIPE ended
 
 
 def hand_over(name: str, argv: list[str]) -> int:
@@ -38,6 +39,17 @@ def hand_over(name: str, argv: list[str]) -> int:
 
 
 def main() -> None:
+    try:
+        try:
+            _run()
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python flushes again as it exits
+        sys.exit(_CLOSED_PIPE)
+
+
+def _run() -> None:
     if len(sys.argv) > 1 and sys.argv[1] in HANDED_OVER:
         sys.exit(hand_over(sys.argv[1], sys.argv[2:]))
 

@@ -46,8 +46,14 @@ _RETRIES = {
 }
 
 
+def is_unix_socket(address: str) -> bool:
+    return address.startswith(("unix:", "unix-abstract:")) and not address.partition(":")[2].isdigit()
+
+
 def is_name(address: str) -> bool:
     """Whether several replicas may be behind it."""
+    if is_unix_socket(address):
+        return False
     try:
         ipaddress.ip_address(address.rpartition(":")[0].strip("[]"))
     except ValueError:
@@ -63,7 +69,8 @@ def open_channel(
     if for_work:
         config["healthCheckConfig"] = {"serviceName": SERVICE}
         config["methodConfig"] = [_RETRIES] if is_name(address) else []
-    target = address if address.startswith("dns:") and address.count(":") > 1 else f"dns:///{address}"
+    has_scheme = is_unix_socket(address) or (address.startswith("dns:") and address.count(":") > 1)
+    target = address if has_scheme else f"dns:///{address}"
     options = [*_OPTIONS, ("grpc.service_config", json.dumps(config))]
     if credentials:
         return grpc.aio.secure_channel(target, credentials, options)

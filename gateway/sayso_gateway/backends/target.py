@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from sayso_gateway.backends.channels import QUERY_SECONDS, is_name, open_channel, serving
+from sayso_gateway.backends.channels import QUERY_SECONDS, is_name, is_unix_socket, open_channel, serving
 from sayso_gateway.backends.statuses import BackendError
 from sayso_proto.v1 import speech_pb2 as pb
 from sayso_proto.v1.speech_pb2_grpc import SpeechStub
@@ -32,6 +32,7 @@ class Target:
 
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None, token: str) -> None:
         self.address = address
+        self._shown = address  # For our own backend, this becomes the port that others can reach.
         self.is_name = is_name(address)
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
         self.models: dict[str, pb.Model] | None = None  # as last heard; None until it has answered
@@ -95,9 +96,11 @@ class Target:
         try:
             status = await call
         except grpc.aio.AioRpcError as error:
-            return Replica(self.address, self.address, BackendError(error))
-        name = (await call.trailing_metadata()).get("sayso-replica") if self.is_name else None
-        return Replica(self.address, name or self.address, status)
+            return Replica(self._shown, self._shown, BackendError(error))
+        name = str((await call.trailing_metadata()).get("sayso-replica") or self.address)
+        if is_unix_socket(self.address):
+            self._shown = name
+        return Replica(self._shown, name if self.is_name else self._shown, status)
 
     async def _keep_learning(self) -> None:
         """Asks what it serves whenever it comes back, since it may have been given other settings."""

@@ -12,6 +12,7 @@ from sayso_common.flags import StartupError
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or two backends could share a port unawares
+    ("grpc.server_handshake_timeout_ms", 20_000),  # for a connection that says nothing
     # A fixed window: one that grows would pile up a long upload here.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 1 << 20),
@@ -59,7 +60,15 @@ def open_server(settings: BackendSettings) -> tuple[grpc.aio.Server, str]:
         interceptors=[_TokenCheck(settings.grpc_token.get_secret_value())] if settings.grpc_token else [],
     )
     host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    port = _listen(server, f"{host}:{settings.port}", _credentials(settings))
+    credentials = _credentials(settings)
+    try:
+        port = _listen(server, f"{host}:{settings.port}", credentials)
+    except StartupError:
+        if not settings.any_port:
+            raise
+        port = _listen(server, f"{host}:0", credentials)
+    if settings.private_address:
+        _listen(server, settings.private_address, None)
     if settings.plain_port:
         _listen(server, f"127.0.0.1:{settings.plain_port}", None)
     return server, f"{host}:{port}"

@@ -123,7 +123,7 @@ def _publish_metrics(settings: BackendSettings, telemetry: Telemetry, speech: Sp
             port = telemetry.page.serve(settings.host, settings.metrics_port)
         except OSError as error:
             raise StartupError(f"--metrics-port: cannot listen: {error.strerror}") from None
-        log.info("serving /metrics on port %d", port)
+        log.info("serving /metrics on port %d, with no token asked for", port)
 
 
 def _warm(files: Iterable[Path]) -> None:

@@ -1,8 +1,11 @@
 """`sayso serve`: the gateway in this process, and a backend as its child."""
 
 import asyncio
+import secrets
 import sys
+import tempfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field
@@ -15,7 +18,7 @@ from sayso_gateway.settings import GatewaySettings
 LOOPBACK = "127.0.0.1"
 USUAL_GRPC_PORT = 50051
 # Where the backend listens and when it ends are this command's business.
-_NOT_HANDED_ON = ("host", "port", "plain_port", "exit_with_stdin")
+_NOT_HANDED_ON = ("host", "port", "any_port", "plain_port", "private_address", "exit_with_stdin")
 
 
 class ServeSettings(BaseSettings):
@@ -38,15 +41,14 @@ def main(argv: list[str]) -> int:
     del fields["backend"]
     try:
         given = parse_flags("sayso serve", "Run a gateway and a supervised backend.", fields, argv)
-        port = _grpc_port(load_settings(ServeSettings, given).grpc_port)
+        asked = load_settings(ServeSettings, given).grpc_port
         settings = load_settings(GatewaySettings, given)
         handed_on = {name: value for name, value in given.items() if name in backend_fields}
-        handed_on |= {"host": LOOPBACK, "port": str(port)}
+        address = _private_address()
+        handed_on |= {"host": LOOPBACK, "port": str(_grpc_port(asked)), "private_address": address}
+        handed_on["any_port"] = not asked  # Another server may take the port before the backend does.
         backend = load_settings(BackendSettings, handed_on)
-        if backend.tls_cert:  # The certificate is for other clients, and need not name this address.
-            port = backend.plain_port or _grpc_port(0)
-            handed_on["plain_port"] = str(port)
-        return asyncio.run(_serve(settings, _flags(handed_on), f"{LOOPBACK}:{port}", backend.hang_seconds))
+        return asyncio.run(_serve(settings, _flags(handed_on), address, backend.hang_seconds))
     except StartupError as error:
         print(f"sayso serve: {error}", file=sys.stderr)
         return 2
@@ -61,6 +63,12 @@ def _flags(given: Mapping[str, Any]) -> list[str]:
         else:
             flags += (f"{flag(name)}={item}" for item in (value if isinstance(value, list) else [value]))
     return flags
+
+
+def _private_address() -> str:
+    """Where the gateway reaches its backend. Unlike a port, no other server can come to hold it."""
+    name = f"sayso-{secrets.token_hex(8)}"
+    return f"unix-abstract:{name}" if sys.platform == "linux" else f"unix:{Path(tempfile.gettempdir(), name)}"
 
 
 def _grpc_port(asked: int | None) -> int:
@@ -94,4 +102,4 @@ async def _serve(
                 await gateway.answer()
         return 0
     finally:
-        await backend.stop(gateway.config.timeout_graceful_shutdown or 0)
+        await backend.stop(gateway.drain_seconds)

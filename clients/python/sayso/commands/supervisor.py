@@ -4,6 +4,7 @@ import asyncio
 import logging
 import os
 import signal
+import socket
 import sys
 import time
 from collections.abc import AsyncIterator, Callable
@@ -19,6 +20,15 @@ FIRST_DELAY_SECONDS = 0.1
 LONGEST_DELAY_SECONDS = 10
 # A backend that lasted this long was sound, and its successor starts without the built-up delay.
 STEADY_SECONDS = 30
+
+
+def _has_descriptors() -> bool:
+    """Without one this process cannot ask the backend anything, and the silence is not the backend's."""
+    try:
+        socket.socket().close()
+    except OSError:
+        return False
+    return True
 
 
 class Supervisor:
@@ -89,9 +99,10 @@ class Supervisor:
         # One miss proves nothing: this process may be the one that was paused.
         while misses < 2 or time.monotonic() - answered < self._hang_seconds:
             await asyncio.sleep(self._hang_seconds / 6)
-            answered, misses = (
-                (time.monotonic(), 0) if await is_serving(self._address) else (answered, misses + 1)
-            )
+            if not _has_descriptors() or await is_serving(self._address) or not _has_descriptors():
+                answered, misses = time.monotonic(), 0
+            else:
+                misses += 1
         log.error("the backend has not answered for %g s; killing it", self._hang_seconds)
         with suppress(ProcessLookupError):
             process.kill()
