@@ -16,7 +16,8 @@ from sayso_gateway.backends import Backends, Pools, tls_credentials
 from sayso_gateway.concurrency import ConcurrencyLimit
 from sayso_gateway.context import Context
 from sayso_gateway.errors import ApiError
-from sayso_gateway.middleware import Admission, Exchange
+from sayso_gateway.exchange import Exchange
+from sayso_gateway.middleware import Admission
 from sayso_gateway.pronunciations import read_pronunciations
 from sayso_gateway.replies import error_reply
 from sayso_gateway.routes import lists, operations, page, realtime, speech, transcription, voices
@@ -86,7 +87,7 @@ def create_app(settings: GatewaySettings, own_backend: str | None = None) -> Fas
 
     # The last added is the outermost: a preflight needs no key, and a page can read a refusal.
     app.add_middleware(Admission, settings=settings, requests=requests)
-    app.add_middleware(Exchange, telemetry=telemetry, stall_seconds=settings.stall_seconds)
+    app.add_middleware(Exchange, telemetry=telemetry, stall_seconds=settings.stall_seconds, draining=draining)
     if settings.cors_origin:
         app.add_middleware(
             CORSMiddleware,
@@ -99,6 +100,7 @@ def create_app(settings: GatewaySettings, own_backend: str | None = None) -> Fas
                 "x-should-retry",
                 "x-cut-windows",
                 "x-voice-fallback",
+                "x-untranscribed",
             ],
         )
     return app

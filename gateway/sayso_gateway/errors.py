@@ -22,6 +22,8 @@ class ApiError(Exception):
         return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
 
     def headers(self) -> dict[str, str]:
+        if self.status == 408:
+            return {"retry-after": "1", "connection": "close"}
         if self.retry:
             return {"retry-after": "1"}
         if self.status == 401:

@@ -57,7 +57,7 @@ class Stream(Response):
 
 
 class EventStream(Stream):
-    """Server-sent events. A failure gives an error event, then a broken transfer for clients that skip it."""
+    """Server-sent events. After a failure, `Exchange` sends an error event and breaks the transfer."""
 
     def __init__(self, events: AsyncGenerator[bytes]) -> None:
         super().__init__(events, "text/event-stream")
@@ -66,9 +66,6 @@ class EventStream(Stream):
         heartbeat = asyncio.create_task(self._keep_alive(send))
         try:
             await super()._send_rest(send)
-        except ApiError as error:
-            await _write(send, event({"type": "error", **error.envelope()}))
-            raise
         finally:
             heartbeat.cancel()
 

@@ -8,20 +8,30 @@ import os
 import signal
 import socket
 from collections.abc import Iterator
+from functools import partial
 from types import FrameType
 
 import uvicorn
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from sayso_common.flags import StartupError
 from sayso_gateway.app import create_app
+from sayso_gateway.connections import (
+    NEXT_REQUEST_SECONDS,
+    Connections,
+    HttpConnection,
+    SocketConnection,
+    most_connections,
+)
+from sayso_gateway.logs import log_to_stderr
 from sayso_gateway.settings import GatewaySettings
 
 log = logging.getLogger("sayso.gateway")
 
 INTERRUPTED_SECONDS = 5  # what running requests get after Ctrl-C
-# Longer than clients keep an idle connection, so that we never close one as they reuse it.
-IDLE_CONNECTION_SECONDS = 75
+_LAST_WORDS_SECONDS = 2  # for requests that were cut short to say so
+# asyncio accepts this many connections at a stretch, before any can be counted or closed.
+_ACCEPTED_AT_ONCE = 16
+_BACKLOG = 4096
 MAX_EVENT_BYTES = 16 << 20
 
 
@@ -37,23 +47,14 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-class _DrainingSocket(WebSocketsSansIOProtocol):
-    def shutdown(self) -> None:
-        """uvicorn's own would cut an open socket off. Its route closes it, once its work is done."""
-        if self.close_sent or not self.handshake_complete:
-            super().shutdown()
-
-
 class Gateway(uvicorn.Server):
     """Takes its port and SIGINT and SIGTERM when made, so that faults show before anything else starts."""
 
     def __init__(self, settings: GatewaySettings, own_backend: str | None = None) -> None:
         if not settings.api_key:
             settings.refuse_open_door("--api-key")
-        logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-        logging.getLogger("sayso").setLevel(settings.log_level.upper())
-        # It warns of each malformed body, which the caller is told about already.
-        logging.getLogger("python_multipart").setLevel(logging.ERROR)
+        log_to_stderr(settings.log_level)
+        self.drain_seconds = settings.drain_seconds
         app = create_app(settings, own_backend)
         self._draining: asyncio.Event = app.state.draining
         config = uvicorn.Config(
@@ -62,9 +63,11 @@ class Gateway(uvicorn.Server):
             log_config=None,
             access_log=False,
             server_header=False,
-            timeout_keep_alive=IDLE_CONNECTION_SECONDS,
-            timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
-            ws=_DrainingSocket,
+            timeout_keep_alive=NEXT_REQUEST_SECONDS,
+            timeout_graceful_shutdown=math.ceil(settings.drain_seconds) + 2 * _LAST_WORDS_SECONDS,
+            backlog=_ACCEPTED_AT_ONCE,
+            http=partial(HttpConnection, Connections(most_connections())),  # type: ignore[arg-type]
+            ws=SocketConnection,
             ws_max_size=MAX_EVENT_BYTES,
             ws_per_message_deflate=False,  # Audio hardly shrinks, and a small frame could hold a large event.
             ws_ping_timeout=settings.stall_seconds,  # A pong may wait behind audio that we cannot take yet.
@@ -80,13 +83,29 @@ class Gateway(uvicorn.Server):
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         if sig == signal.SIGINT:
-            seconds = self.config.timeout_graceful_shutdown or 0
-            self.config.timeout_graceful_shutdown = min(seconds, INTERRUPTED_SECONDS)
+            self.drain_seconds = min(self.drain_seconds, INTERRUPTED_SECONDS)
         super().handle_exit(sig, frame)
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._listener.listen(_BACKLOG)  # asyncio has set the system's queue to _ACCEPTED_AT_ONCE too
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._draining.set()
-        await super().shutdown(sockets)
+        deadline = asyncio.create_task(self._cut_short())
+        try:
+            await super().shutdown(sockets)
+        finally:
+            deadline.cancel()
+
+    async def _cut_short(self) -> None:
+        """uvicorn's own deadline would exit before the requests that it cancels could tell their clients."""
+        await asyncio.sleep(self.drain_seconds)
+        for task in self.server_state.tasks:
+            task.cancel()
+        await asyncio.sleep(_LAST_WORDS_SECONDS)
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
