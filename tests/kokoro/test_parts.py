@@ -26,8 +26,8 @@ from tests.support.speech import SENTENCES
         ("en-us", "butter", "bˈʌTəɹ"),
         ("en-us", "button", "bˈʌtn"),
         ("en-us", "pixel", "pˈɪksᵊl"),
-        ("en-us", "Go, church!", "ɡˈO, ʧˈɜɹʧ!"),
-        ("en-gb", "Go, church!", "ɡˈQ, ʧˈɜːʧ!"),
+        ("en-us", "Go, church!", "ɡˌO, ʧˈɜɹʧ!"),
+        ("en-gb", "Go, church!", "ɡˌQ, ʧˈɜːʧ!"),
         ("en-gb", "hair", "hˈɛː"),
         ("es", "mucho aire", "mˈuʧo ˈIɾe"),
         ("fr-fr", "le vin", "lə vˈɛ̃"),
@@ -40,7 +40,7 @@ def test_phonemes_are_spelt_as_the_maker_spells_them(language, text, phonemes):
 @pytest.mark.parametrize(("language", "own"), [("en-us", "æOᵻ"), ("en-gb", "aQɒː")])
 def test_english_stays_in_the_makers_alphabet(language, own):
     used = set(pronounce(" ".join(SENTENCES), language))
-    assert used <= set("AIWYTbdfhijklmnpstuvwzðŋɑɔəɛɜɡɪɹʃʊʌʒʤʧˈˌθᵊ ,.?!" + own) <= set(vocabulary())
+    assert used <= set("AIWYTbdfhijklmnpstuvwzðŋɐɑɔəɛɜɡɪɹʃʊʌʒʤʧˈˌθᵊ ,.?!" + own) <= set(vocabulary())
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_the_request_chooses_the_language_or_else_the_voice_does(requested, own,
     assert espeak_language(requested, own) == spoken
 
 
-@pytest.mark.parametrize(("requested", "own", "param"), [("de", "es", "language"), ("", "zh", "voice")])
+@pytest.mark.parametrize(("requested", "own", "param"), [("de", "es", "language"), ("ko", "zh", "language")])
 def test_other_languages_are_refused(requested, own, param):
     with pytest.raises(InvalidRequest, match="it speaks English") as refusal:
         espeak_language(requested, own)

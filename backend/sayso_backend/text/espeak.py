@@ -1,8 +1,12 @@
-"""The few calls into espeak-ng that we need. Its state is global, so one lock covers each whole job."""
+"""The few calls into espeak-ng that we need. Its state is global, so one lock covers each whole job.
+
+Sayso installs release 1.52. The `piper` extra brings a second build, the later one that Piper is run with.
+"""
 
 import atexit
 import ctypes
 import functools
+import importlib.util
 import os
 import shutil
 import tempfile
@@ -14,10 +18,12 @@ from sayso_backend.errors import ModelFileError
 _UTF8 = 1
 _IPA = 0x02
 _TIE = 0x80  # the character in bits 8 and up goes inside each multi-letter phoneme
+_SYNCHRONOUS = 1
+_PHONEME_INPUT = 0x100
 _MAX_PATH_BYTES = 100  # espeak-ng builds its file names in buffers of little more than 160 bytes
 
 _lock = threading.Lock()
-_selected = ""
+_selected: dict[bool, str] = {}  # the voice file of each build
 
 
 class _Voice(ctypes.Structure):
@@ -32,9 +38,20 @@ def voices() -> dict[str, str]:
         return _voices()
 
 
-def clauses(text: str, voice_file: str, tie: str) -> list[tuple[str, int]]:
-    """The IPA of each clause, with how many characters of `text` had been read at its end."""
-    global _selected
+@functools.cache
+def piper_folder() -> Path | None:
+    """Piper's own package, if it is installed. Importing it would load onnxruntime."""
+    package = importlib.util.find_spec("piper")
+    folder = Path(package.origin).parent if package and package.origin else None
+    return folder if folder and (folder / "espeakbridge.so").is_file() else None
+
+
+def clauses(text: str, voice_file: str, tie: str, *, pipers: bool = False) -> list[tuple[str, int]]:
+    """The IPA of each clause, with how many characters of `text` had been read at its end.
+
+    Text between [[ and ]] is taken as espeak-ng's phoneme names. `pipers` prefers Piper's build.
+    """
+    pipers = pipers and piper_folder() is not None
     data = text.encode()
     buffer = ctypes.create_string_buffer(data)
     start = ctypes.addressof(buffer)
@@ -43,12 +60,12 @@ def clauses(text: str, voice_file: str, tie: str) -> list[tuple[str, int]]:
     found = []
     bytes_read = chars_read = 0
     with _lock:
-        library = _library()
-        if voice_file != _selected:
-            _selected = ""
+        library = _library(pipers)
+        if voice_file != _selected.get(pipers):
+            _selected[pipers] = ""
             if library.espeak_SetVoiceByName(voice_file.encode()):
                 raise ModelFileError(f"espeak-ng could not load its voice {voice_file!r}.")
-            _selected = voice_file
+            _selected[pipers] = voice_file
         while cursor.value:
             ipa = library.espeak_TextToPhonemes(ctypes.byref(cursor), _UTF8, mode) or b""
             position = cursor.value - start if cursor.value else len(data)
@@ -59,19 +76,26 @@ def clauses(text: str, voice_file: str, tie: str) -> list[tuple[str, int]]:
 
 
 @functools.cache
-def _library() -> ctypes.CDLL:
+def _library(pipers: bool) -> ctypes.CDLL:
     import espeakng_loader
 
+    advice = f"Reinstall {'piper-tts' if pipers else 'espeakng-loader'}."
     try:
-        library = ctypes.CDLL(espeakng_loader.get_library_path())
-        data = Path(espeakng_loader.get_data_path())
+        if pipers and (folder := piper_folder()):
+            library, data = ctypes.CDLL(folder / "espeakbridge.so"), folder / "espeak-ng-data"
+        else:
+            library = ctypes.CDLL(espeakng_loader.get_library_path())
+            data = Path(espeakng_loader.get_data_path())
         path = _short_path(data)
     except (OSError, RuntimeError) as error:
-        raise ModelFileError(f"espeak-ng is unusable ({error}). Reinstall espeakng-loader.") from error
+        raise ModelFileError(f"espeak-ng is unusable ({error}). {advice}") from error
     # Unlike espeak_Initialize, these two report a failure instead of ending the process.
     library.espeak_ng_InitializePath(path)
     if library.espeak_ng_Initialize(None):
-        raise ModelFileError(f"espeak-ng cannot read its data in {data}. Reinstall espeakng-loader.")
+        raise ModelFileError(f"espeak-ng cannot read its data in {data}. {advice}")
+    # Only synthesis can turn phoneme input on, and it then stays on. Here it is given nothing to say.
+    library.espeak_ng_InitializeOutput(_SYNCHRONOUS, 0, None)
+    library.espeak_Synth(b"", ctypes.c_size_t(1), 0, 0, 0, _UTF8 | _PHONEME_INPUT, None, None)
     library.espeak_ListVoices.restype = ctypes.POINTER(ctypes.POINTER(_Voice))
     library.espeak_TextToPhonemes.restype = ctypes.c_char_p
     return library
@@ -93,7 +117,7 @@ def _short_path(folder: Path) -> bytes:
 
 @functools.cache
 def _voices() -> dict[str, str]:
-    listed = _library().espeak_ListVoices(None)
+    listed = _library(False).espeak_ListVoices(None)
     claims: list[tuple[int, str, str]] = []  # (priority, tag, file); the lowest priority wins
     index = 0
     while listed[index]:

@@ -25,3 +25,8 @@ def language_code(language: str) -> str:
     """The code for any of `en`, `en-US`, `EN_us` and `English`."""
     primary = language.strip().lower().replace("_", "-").partition("-")[0]
     return _CODES.get(primary, primary)
+
+
+def language_name(code: str) -> str:
+    """For messages."""
+    return LANGUAGE_NAMES.get(code, code[:40]).title()

@@ -8,6 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from sayso_backend.capabilities import ModelOptions, Speech, Style
+from sayso_backend.capabilities.synthesis import Run
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.leases import Hold, Lease
@@ -23,12 +24,13 @@ from sayso_backend.models.kokoro.config import (
     STYLE_WIDTH,
     WIDTH,
 )
-from sayso_backend.models.kokoro.phonemes import VOICE_LANGUAGES, espeak_language, pronounce
+from sayso_backend.models.kokoro.phonemes import VOICE_LANGUAGES, espeak_language, pronounced
 from sayso_backend.models.kokoro.text_side import ALBERT_EMBEDDING, Albert, ContentEncoder, ProsodyPredictor
 from sayso_backend.models.kokoro.timing import cuts, paced
 from sayso_backend.models.kokoro.vocoder import Decoder, Generator
 from sayso_backend.models.kokoro.voices import read_voice, style_vectors
-from sayso_backend.text.runs import runs
+from sayso_backend.models.spelling import spelt
+from sayso_backend.text.ipa import Overrides
 
 BOUNDARY = "$"
 
@@ -47,6 +49,7 @@ class Score:
     energy: Floats
     timbre: Floats
     source: Floats  # (samples,)
+    durations: Array  # of each symbol, in frames
 
 
 class Kokoro:
@@ -100,11 +103,17 @@ class Kokoro:
         return language
 
     def tokenize(self, sentence: str, style: Style) -> list[list[int]]:
-        phonemes = pronounce(sentence, self._language(style))
-        known = "".join(phoneme for phoneme in phonemes if phoneme in self._ids and phoneme != BOUNDARY)
-        return [
-            [self._ids[symbol] for symbol in BOUNDARY + run + BOUNDARY] for run in runs(known, MAX_PHONEMES)
-        ]
+        return [run.symbols for run in self.spell(sentence, style)]
+
+    def spell(self, sentence: str, style: Style, ipa: Overrides = (), *, words: bool = False) -> list[Run]:
+        def encode(run: str) -> tuple[list[int], range]:
+            return [self._ids[symbol] for symbol in BOUNDARY + run + BOUNDARY], range(1, len(run) + 2)
+
+        pieces = pronounced(sentence, self._language(style), ipa, words=words)
+        return spelt(pieces, self._ids.keys() - {BOUNDARY}, MAX_PHONEMES, encode)
+
+    def symbol_times(self, draft: Score) -> Floats:
+        return np.cumsum([0, *draft.durations], dtype=np.float32) * (FRAME_SAMPLES / SAMPLE_RATE)
 
     async def analyse(
         self, lease: Lease[None], symbols: Sequence[int], manner: Floats
@@ -128,7 +137,7 @@ class Kokoro:
             pitch, energy = await self.prosody.contours(lease, np.repeat(features, frames, axis=0), manner)
         noise = rng.standard_normal(int(frames.sum()) * FRAME_SAMPLES, np.float32)
         source = self.excite(self._finite(pitch), noise)
-        return Score(np.repeat(content, frames, axis=0), pitch, energy, timbre, source)
+        return Score(np.repeat(content, frames, axis=0), pitch, energy, timbre, source, frames)
 
     def excite(self, pitch: Floats, noise: Floats) -> Floats:
         gains, offset = self._file.rows(self._gains)[0], self._file.rows(self._offset).item()

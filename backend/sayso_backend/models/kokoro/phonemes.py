@@ -1,66 +1,50 @@
-"""espeak-ng's IPA, respelt in the alphabet that Kokoro was trained on, and the languages that allows.
+"""The languages that Kokoro speaks, and where each gets its phonemes."""
 
-That alphabet has one symbol for each diphthong and affricate, and fewer sounds for English.
-"""
-
-import re
+import functools
+from collections.abc import Iterable
 
 from sayso_backend.errors import InvalidRequest
+from sayso_backend.models.kokoro import east_asian, lexicon
+from sayso_backend.models.kokoro.alphabet import by_espeak, respell_untied
+from sayso_backend.models.kokoro.english import english_pieces
+from sayso_backend.text.alignment import Piece, pieces
+from sayso_backend.text.ipa import Overrides, overrides
 from sayso_backend.text.languages import language_code
-from sayso_backend.text.phonemes import phonemize
 
 # A voice's name starts with a letter for its language.
 VOICE_LANGUAGES = {
     "a": "en-US", "b": "en-GB", "e": "es", "f": "fr-FR", "h": "hi", "i": "it", "p": "pt-BR",
     "j": "ja", "z": "zh",
 }  # fmt: skip
-_NEED_DICTIONARIES = {"ja": "Japanese", "zh": "Chinese"}
 _ESPEAK_VOICES = {"en": "en-us", "es": "es", "fr": "fr-fr", "hi": "hi", "it": "it", "pt": "pt-br"}
 
 
-def _table(pairs: str) -> dict[str, str]:
-    return dict(pair.split("=") for pair in pairs.split())
-
-
-_TIE = "^"
-_EVERYWHERE = "a^ɪ=I a^ʊ=W e^ɪ=A ɔ^ɪ=Y d^ʒ=ʤ t^ʃ=ʧ ^= "
-_ENGLISH = _EVERYWHERE + "e=A o=ɔ ɐ=ə ɚ=əɹ ə^l=ᵊl r=ɹ x=k ç=k ɬ=l ɾ=T ʔ=t ʲ= \u0303= "
-_SPELLINGS = {
-    "en-us": _table(_ENGLISH + "o^ʊ=O ɜː=ɜɹ ɜːɹ=ɜɹ ɪə=iə ː="),
-    "en-gb": _table(_ENGLISH + "ə^ʊ=Q e^ə=ɛː iə=ɪə i^ə=ɪə"),
-}
-_OTHER_SPELLINGS = _table(_EVERYWHERE + "o^ʊ=O ə^ʊ=Q d^z=ʣ t^s=ʦ s^s=S -=")
-
-
 def espeak_language(requested: str, own: str) -> str:
-    """The espeak-ng voice for a request's language, or else for the Kokoro voice's `own`."""
+    """ "ja", "zh" or an espeak-ng voice, for a request's language or else for the Kokoro voice's `own`."""
     tag = (requested or own).strip().lower().replace("_", "-")
-    code = language_code(tag)
+    code, param = language_code(tag), "language" if requested else "voice"
     if code == "en":
         accent = tag if tag in ("en-us", "en-gb") else own.lower()
         return "en-gb" if accent == "en-gb" else "en-us"
     if code in _ESPEAK_VOICES:
         return _ESPEAK_VOICES[code]
-    if code in _NEED_DICTIONARIES:
-        cause = f"{_NEED_DICTIONARIES[code]}, as espeak-ng cannot make the phonemes that it learnt"
-    else:
-        cause = f"{tag!r:.40}"
-    raise InvalidRequest(
-        f"kokoro cannot speak {cause}; it speaks English, Spanish, French, Hindi, Italian and Portuguese",
-        param="language" if requested else "voice",
-    )
+    if code in east_asian.PACKAGES:
+        east_asian.require(code, param)
+        return code
+    spoken = "English, Spanish, French, Hindi, Italian, Portuguese, Japanese and Chinese"
+    raise InvalidRequest(f"kokoro cannot speak {tag!r:.40}; it speaks {spoken}", param=param)
 
 
-def respell(ipa: str, language: str) -> str:
-    """`ipa` has ties inside phonemes of several letters. The longest match wins."""
-    if language in _SPELLINGS:
-        ipa = re.sub("ʔˌ?n\u0329", "tn", ipa)
-        ipa = re.sub("(\\S)\u0329", r"ᵊ\1", ipa)  # a syllabic consonant
-        ipa = re.sub("ʲ(?=[oə])", "j", ipa)
-    table = _SPELLINGS.get(language, _OTHER_SPELLINGS)
-    pattern = "|".join(map(re.escape, sorted(table, key=len, reverse=True)))
-    return re.sub(pattern, lambda match: table[match[0]], ipa)
+def pronounced(sentence: str, language: str, ipa: Overrides = (), *, words: bool = False) -> Iterable[Piece]:
+    """`language` is what `espeak_language` gives."""
+    given = [(a, b, respell_untied(sound, language)) for a, b, sound in overrides(sentence, ipa, language)]
+    if language in east_asian.PACKAGES:
+        english = functools.partial(pronounce, language="en-us")
+        return pieces(sentence, lambda text: east_asian.read(text, language, english), given, words=words)
+    if language_code(language) == "en" and lexicon.folder():
+        return english_pieces(sentence, language, given)
+    return pieces(sentence, lambda text: by_espeak(text, language), given, words=words)
 
 
 def pronounce(text: str, language: str) -> str:
-    return respell(phonemize(text, language, tie=_TIE), language)
+    return "".join(piece.phonemes for piece in pronounced(text, language))

@@ -16,6 +16,7 @@ from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.errors import ModelFileError
 from sayso_backend.layers.conv import polyphase, taps_major
+from sayso_backend.models.piper import VERSION
 
 
 def recognises(source: Path) -> bool:
@@ -42,13 +43,19 @@ def convert(source: Path, target: Path, precision: Precision) -> None:
 
 
 def _describe(writer: Writer, config: dict[str, Any]) -> None:
+    writer.set("piper.version", VERSION)
     writer.set("piper.sample_rate", config["audio"]["sample_rate"])
     writer.set("piper.espeak_voice", config["espeak"]["voice"])
     for key in ("length_scale", "noise_scale", "noise_w"):
         writer.set(f"piper.{key}", float(config["inference"][key]))
     writer.set("piper.phonemes", list(config["phoneme_id_map"]))
     writer.set("piper.phoneme_ids", [ids[0] for ids in config["phoneme_id_map"].values()])
+    # Piper merges a cluster that has no id and then drops it. Its vowels are better kept apart.
+    clusters = ("".join(cluster) for cluster in config.get("vowel_clusters") or ())
+    if known := [cluster for cluster in clusters if cluster in config["phoneme_id_map"]]:
+        writer.set("piper.vowel_clusters", known)
     if config["num_speakers"] > 1:
+        writer.set("piper.default_speaker", config.get("default_speaker_id", 0))
         names = {index: name for name, index in config.get("speaker_id_map", {}).items()}
         writer.set(
             "piper.speakers", [names.get(index, str(index)) for index in range(config["num_speakers"])]

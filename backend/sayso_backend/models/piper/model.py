@@ -1,13 +1,13 @@
 """A Piper voice as a synthesiser: from a sentence to samples."""
 
 import math
-import unicodedata
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from sayso_backend.capabilities import ModelOptions, Speech, Style
+from sayso_backend.capabilities.synthesis import Run
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
@@ -18,12 +18,11 @@ from sayso_backend.engine.tensor import Tensor
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.layers.chunks import Chunk, chunk_at, longest_window, rounds
 from sayso_backend.models.piper import spline
+from sayso_backend.models.piper.phonemes import Alphabet
 from sayso_backend.models.piper.text_encoder import MIN_PADDING, DurationContext, DurationFlow, TextEncoder
 from sayso_backend.models.piper.vocoder import Flow, Generator
-from sayso_backend.text.phonemes import espeak_voice, phonemize
-from sayso_backend.text.runs import runs
+from sayso_backend.text.ipa import Overrides
 
-PAD, BEGIN, END = "_^$"
 SYMBOL_STEP = 16
 LONGEST_SYMBOL_FRAMES = 400  # bounds the work that odd input or weights can cause
 
@@ -39,6 +38,7 @@ class Prior:
 
     frames: Floats  # (frames, channels)
     speaker: Floats | None
+    durations: Array  # of each symbol, in frames
 
 
 class Piper:
@@ -48,21 +48,19 @@ class Piper:
     def __init__(self, file: ModelFile, options: ModelOptions) -> None:
         self._file = file
         self.sample_rate = file.size("piper.sample_rate")
-        self.language = file.text("piper.espeak_voice")
         self.length_scale = file.number("piper.length_scale")
         self.noise_scale = file.number("piper.noise_scale")
         self.duration_noise_scale = file.number("piper.noise_w")
 
         self._symbols = file.tensor("enc_p.emb.weight", None, None)
         self.width, self.symbol_count = (*self._symbols.shape, 1)[:2]
-        self._ids = dict(zip(file.texts("piper.phonemes"), file.integers("piper.phoneme_ids"), strict=False))
-        if not (
-            {PAD, BEGIN, END} <= self._ids.keys()
-            and all(0 <= i < self.symbol_count for i in self._ids.values())
-        ):
-            raise file.error("its phonemes do not agree with its embedding table")
+        self._alphabet = Alphabet(file, self.symbol_count)
+        self.language = self._alphabet.language
         self.speakers = file.texts("piper.speakers") if file.has("piper.speakers") else []
         self._speakers = file.tensor("emb_g.weight", None, len(self.speakers)) if self.speakers else None
+        self._default_speaker = file.integer("piper.default_speaker", 0)
+        if not 0 <= self._default_speaker < (len(self.speakers) or 1):
+            raise file.error("its default speaker is not among its speakers")
         speaker_width = self._speakers.shape[0] if self._speakers else 0
         self._affine = file.tensor("dp.flows.0.affine", 2, 2)
 
@@ -91,22 +89,17 @@ class Piper:
 
     def check_style(self, style: Style) -> str:
         self._speaker_index(style.speaker)
-        if not style.language:
-            return self.language
-        if (voice := espeak_voice(style.language)) is None:
-            raise InvalidRequest(f"espeak-ng has no language {style.language!r:.40}", param="language")
-        # A voice was trained on one accent's phonemes, and keeps them for its own language.
-        return self.language if voice.split("-")[0] == self.language.split("-")[0] else voice
+        return self._alphabet.voice_for(style.language)
 
     def tokenize(self, sentence: str, style: Style) -> list[list[int]]:
-        phonemes = unicodedata.normalize("NFD", phonemize(sentence, self.check_style(style)))
-        known = "".join(
-            phoneme for phoneme in phonemes if phoneme in self._ids and phoneme not in (PAD, BEGIN, END)
-        )
-        return [
-            [self._ids[symbol] for symbol in PAD.join(BEGIN + run + END)]
-            for run in runs(known, self.max_symbols // 2 - 2)
-        ]
+        return [run.symbols for run in self.spell(sentence, style)]
+
+    def spell(self, sentence: str, style: Style, ipa: Overrides = (), *, words: bool = False) -> list[Run]:
+        limit = self.max_symbols // 2 - 2
+        return self._alphabet.spell(sentence, self.check_style(style), ipa, limit, words=words)
+
+    def symbol_times(self, draft: Prior) -> Floats:
+        return np.cumsum([0, *draft.durations], dtype=np.float32) * (self.generator.hop / self.sample_rate)
 
     def encode(
         self, graph: Graph, x: Tensor, valid: Tensor, mask: Tensor, speaker: Tensor | None
@@ -148,9 +141,10 @@ class Piper:
         if not (np.isfinite(prior).all() and np.isfinite(log_durations).all()):
             raise self._file.error("its weights give results that are not numbers")
         durations = np.ceil(np.exp(log_durations) * self.length_scale).clip(1, LONGEST_SYMBOL_FRAMES)
-        mean, log_scale = np.split(np.repeat(prior, _paced(durations, style.speed), axis=0), 2, axis=1)
+        durations = _paced(durations, style.speed)
+        mean, log_scale = np.split(np.repeat(prior, durations, axis=0), 2, axis=1)
         noise = rng.standard_normal(mean.shape, np.float32) * np.float32(self.noise_scale)
-        return Prior(mean + noise * np.exp(log_scale), speaker)
+        return Prior(mean + noise * np.exp(log_scale), speaker, durations)
 
     async def render(self, hold: Hold, draft: Prior, *, hurry: bool) -> AsyncGenerator[Speech]:
         length, reach = len(draft.frames), self.generator.reach
@@ -194,7 +188,7 @@ class Piper:
         if name in self.speakers:
             return self.speakers.index(name)
         if name in ("", *map(str, range(len(self.speakers) or 1))):
-            return int(name or 0)
+            return int(name or self._default_speaker)
         choices = ", ".join(self.speakers[:20]) or "0"
         raise InvalidRequest(f"this voice has no speaker {name!r:.40}; it has {choices}", param="voice")
 

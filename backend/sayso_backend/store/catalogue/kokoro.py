@@ -14,7 +14,6 @@ _NAMES = {
     "hi": "hf_alpha hf_beta hm_omega hm_psi",
     "it": "if_sara im_nicola",
     "pt-BR": "pf_dora pm_alex pm_santa",
-    # Their own languages are refused. They can join a blend, or speak another language.
     "ja": "jf_alpha jf_gongitsune jf_nezumi jf_tebukuro jm_kumo",
     "zh": "zf_xiaobei zf_xiaoni zf_xiaoxiao zf_xiaoyi zm_yunjian zm_yunxi zm_yunxia zm_yunyang",
 }
