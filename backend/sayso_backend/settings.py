@@ -103,9 +103,11 @@ class BackendSettings(ServerSettings):
     )
 
     parallel: int | None = Field(
-        None, gt=0, description="Requests that compute at once. Default: 4 on a CPU, 16 on a GPU."
+        None,
+        gt=0,
+        description="Sentences and windows at once. Default: 4 on a CPU; on a GPU 16 to 64, by its memory.",
     )
-    max_requests: int = Field(64, gt=0, description="Requests admitted at once, running or queued.")
+    max_requests: int = Field(128, gt=0, description="Requests admitted at once, running or queued.")
     max_window: float | None = Field(
         None, ge=2, description="Seconds of audio that a recogniser is given at once. Default: its longest."
     )

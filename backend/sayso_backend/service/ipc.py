@@ -80,7 +80,6 @@ class WorkerOptions:
     cpu_groups: list[str]
     parallel: int | None
     batch_windows: int | None
-    sequential: bool
     full_window: bool
     no_kv_reuse: bool
     kv_cache_size: int

@@ -69,6 +69,7 @@ class Speech(SpeechServicer):
             settings = first.settings
             check_transcription(settings)
             call.is_live = settings.HasField("live")
+            settings.sequential |= self._settings.sequential
             job = await self._transcription_job(call, settings)
             audio = checked_audio(requests, self._settings.max_audio_seconds, settings.channels or 1)
             work = WorkerCall(self._supervisor, job, settings.SerializeToString(), audio)

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -64,9 +64,9 @@ class RunningJob:
             self._was_read.clear()
             await self._was_read.wait()
 
-    async def run(self, engine: Engine, open_model: Callable[[Job], Model]) -> None:
+    async def run(self, engine: Engine, open_model: Callable[[Job], Awaitable[Model]]) -> None:
         try:
-            await self._run(engine, open_model(self.job))
+            await self._run(engine, await open_model(self.job))
         except SaysoError as fault:
             self._write(Kind.END, fault.to_bytes())
         except Exception as fault:
@@ -81,7 +81,10 @@ class RunningJob:
     async def _run(self, engine: Engine, model: Model) -> None:
         if self.job.action == "pin":
             with engine.admit(model.groups, pin=True) as hold:
-                return await hold.load(model.groups)
+                await hold.load(model.groups)
+                if hasattr(model, "warm_up"):
+                    await model.warm_up(hold)
+            return
         pipeline = self._pipeline(model)
         was_resident = all(group.presence is Presence.RESIDENT for group in pipeline.groups)
         with engine.admit(pipeline.groups, on_start=self._start) as hold:
@@ -141,6 +144,8 @@ class RunningJob:
         if self._drafts.drafted:
             figures += "".join(f" {name}={count}" for name, count in asdict(self._drafts).items())
         what = f"{job.action} {job.label} {outcome} audio={audio_seconds:.1f}s prompt={timeline.prefill}"
+        if timeline.positions_reused:
+            what += f" reused={timeline.positions_reused}"
         log.info("%s %s %s", job.request_id, what, figures)
 
 

@@ -82,7 +82,7 @@ class Worker:
         del self._jobs[number]
         self._tidier.note_work_ended()
 
-    def _open(self, job: Job) -> Model:
+    async def _open(self, job: Job) -> Model:
         if job.label not in self._models:
             path, *companions = map(Path, job.files)
             file, options = ModelFile(path), replace(self._model_options, companions=tuple(companions))
