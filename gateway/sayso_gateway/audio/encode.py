@@ -92,7 +92,7 @@ class _Compressor(Encoder):
         return await off_loop(self._finish)
 
     def _encode(self, pcm: bytes) -> bytes:
-        frame = _frame(pcm, self._rate)
+        frame = pcm_frame(pcm, self._rate)
         frame.pts = self._samples
         self._samples += frame.samples
         self._container.mux(self._stream.encode(frame))
@@ -108,11 +108,17 @@ class _Compressor(Encoder):
         return head + self._sink.take()
 
 
-def _frame(pcm: bytes, rate: int) -> av.AudioFrame:
+def pcm_frame(pcm: bytes, rate: int) -> av.AudioFrame:
     frame = av.AudioFrame("s16", "mono", len(pcm) // 2)
     frame.planes[0].update(pcm)
     frame.sample_rate = rate
     return frame
+
+
+def wav_header(rate: int) -> bytes:
+    layout = struct.pack("<IHHIIHH", 16, 1, 1, rate, rate * 2, 2, 16)
+    size = struct.pack("<I", _UNKNOWN_SIZE)
+    return b"RIFF" + size + b"WAVEfmt " + layout + b"data" + size
 
 
 def compand(pcm: bytes, law: str) -> bytes:
@@ -122,29 +128,33 @@ def compand(pcm: bytes, law: str) -> bytes:
     codec = av.CodecContext.create(f"pcm_{law}", "w")
     assert isinstance(codec, av.AudioCodecContext)
     codec.sample_rate, codec.layout, codec.format = _TELEPHONE_RATE, "mono", "s16"
-    return b"".join(map(bytes, codec.encode(_frame(pcm, _TELEPHONE_RATE))))
+    return b"".join(map(bytes, codec.encode(pcm_frame(pcm, _TELEPHONE_RATE))))
 
 
 def open_encoder(name: str, rate: int, bitrate: int | None) -> Encoder:
-    """Refuses a rate or a bitrate that the format cannot give, where a codec would pick another."""
-    if bitrate and name in ("pcm", "wav", "flac"):
-        raise invalid("bitrate", f"{name} is lossless and takes no `bitrate`.")
+    bitrate = checked_bitrate(name, rate, bitrate)
     if name in _LAWS:
-        if bitrate:
-            raise invalid("bitrate", f"{name} has 8 bits a sample and takes no `bitrate`.")
         return _Compander(name, rate)
     if name == "pcm":
         # Open WebUI reads the parameters; without them every client assumes 24 kHz.
         return Encoder("audio/pcm" if rate == 24_000 else f"audio/pcm;rate={rate};channels=1")
     if name == "wav":
-        layout = struct.pack("<IHHIIHH", 16, 1, 1, rate, rate * 2, 2, 16)
-        size = struct.pack("<I", _UNKNOWN_SIZE)
-        return Encoder("audio/wav", b"RIFF" + size + b"WAVEfmt " + layout + b"data" + size)
+        return Encoder("audio/wav", wav_header(rate))
+    return _Compressor(name, rate, bitrate)
+
+
+def checked_bitrate(name: str, rate: int, asked: int | None) -> int | None:
+    """Refuses a rate or a bitrate that the format cannot give, where a codec would pick another."""
+    if name not in ("mp3", "opus", "aac"):
+        if asked:
+            kind = "has 8 bits a sample" if name in _LAWS else "is lossless"
+            raise invalid("bitrate", f"{name} {kind} and takes no `bitrate`.")
+        return None
     rates = av.Codec(_CODECS[name].name, "w").audio_rates
     if rates and rate not in rates:
         choices = ", ".join(str(choice) for choice in sorted(rates) if choice >= 8000)
         raise invalid("sample_rate", f"{name} takes a `sample_rate` of {choices}.")
-    return _Compressor(name, rate, None if name == "flac" else _bitrate(name, rate, bitrate))
+    return _bitrate(name, rate, asked)
 
 
 def _bitrate(name: str, rate: int, asked: int | None) -> int:
