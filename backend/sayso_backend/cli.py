@@ -1,16 +1,22 @@
 """The subcommands of `sayso` that need the backend. Each imports only what it uses."""
 
 import asyncio
+import json
 import sys
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
+from typing import get_args
 
-from sayso_backend.errors import SaysoError
+from sayso_backend.errors import ModelFileError, SaysoError
+from sayso_backend.models import Ability
 from sayso_backend.settings import BackendSettings
 from sayso_backend.store.registry import ModelRegistry
 from sayso_common.flags import Parser, StartupError, flag_parser, load_settings, parse_flags
-from sayso_common.tables import print_table
+from sayso_common.tables import size
+
+_STORE = ("home", "weight_type", "models")  # the settings that say where models are
 
 
 def _command(run: Callable[[list[str]], None]) -> Callable[[list[str]], int]:
@@ -52,9 +58,7 @@ def backend(argv: list[str]) -> None:
 
 @_command
 def pull(argv: list[str]) -> None:
-    parser = _parser(
-        "pull", "Download and convert models ahead of their first use.", "home", "weight_type", "models"
-    )
+    parser = _parser("pull", "Download and convert models ahead of their first use.", *_STORE)
     parser.add_argument(
         "names", nargs="+", metavar="MODEL", help="A name from `sayso models`, or MODEL/VOICE."
     )
@@ -70,9 +74,10 @@ def pull(argv: list[str]) -> None:
     for entry in {choice.entry.name: choice.entry for choice in choices}.values():
         print(f"Licence of {entry.name}: {entry.license or 'not known'}")
     for source in dict.fromkeys(source for choice in choices for source in choice.sources):
-        if not registry.has(source):
-            store.pull(source, registry.path(source), registry.weight_type, given.get("from"))
-        print(registry.path(source))
+        path = registry.path(source)
+        if source.makes_file:
+            store.pull(source, path, registry.weight_type, given.get("from"))
+        print(path)
 
 
 @_command
@@ -91,14 +96,81 @@ def convert(argv: list[str]) -> None:
 
 @_command
 def models(argv: list[str]) -> None:
-    parser = _parser("models", "List the models, and which are downloaded.", "home", "weight_type", "models")
-    registry = _registry(vars(parser.parse_args(argv)))
-    rows = []
-    for entry in registry.entries.values():
-        family = registry.family(entry)
-        task, level = (family.abilities[0], registry.level(entry)) if family else ("", "")
-        rows.append((entry.name, task, level, "yes" if registry.has(entry.source) else "no", entry.license))
-    print_table(["MODEL", "TASK", "LEVEL", "DOWNLOADED", "LICENCE"], rows)
+    from sayso_backend import model_tables
+    from sayso_backend.store.overview import overview
+
+    parser = _parser("models", "List the installed and recommended models; in a pipe, all.", *_STORE)
+    parser.add_argument("word", nargs="?", default="", metavar="WORD", help="Only names that hold this.")
+    parser.add_argument("--all", action="store_true", help="Every model.")
+    parser.add_argument("--installed", action="store_true", help="Only the models that are here.")
+    parser.add_argument("--task", choices=get_args(Ability), help="Only models that can do this.")
+    parser.add_argument("--language", metavar="CODE", help="Only models for this language, such as de.")
+    parser.add_argument("--json", action="store_true", help="Print JSON.")
+    given = vars(parser.parse_args(argv))
+    registry = _registry(given)
+    language = given.get("language", "").lower().replace("_", "-").partition("-")[0]
+    found = [
+        model
+        for model in (overview(registry, entry) for entry in registry.entries.values())
+        if given["word"].lower() in model.name.lower()
+        and (model.installed or "installed" not in given)
+        and ("task" not in given or given["task"] in model.abilities)
+        and (not language or language in model.languages)
+    ]
+    if "json" in given:
+        print(json.dumps({"models": [asdict(model) for model in found]}, indent=2))
+    elif not sys.stdout.isatty():
+        model_tables.print_rows(found)
+    else:
+        is_short = not (given["word"] or given.keys() & {"all", "task", "language"})
+        shown = [model for model in found if not is_short or model.installed or model.recommended_for]
+        model_tables.print_for_people(shown, len(found) - len(shown))
+
+
+@_command
+def remove(argv: list[str]) -> None:
+    from sayso_backend.store import removal
+
+    parser = _parser("remove", "Delete models that Sayso downloaded or converted.", "home", "models")
+    parser.add_argument(
+        "names", nargs="+", metavar="MODEL", help="A name from `sayso models`, or MODEL/VOICE."
+    )
+    given = vars(parser.parse_args(argv))
+    registry = _registry(given)
+    for name in given["names"]:
+        registry.named(name)  # A misspelt name stops the command before anything is deleted.
+    for name in given["names"]:
+        removed = removal.remove(registry, name)
+        for path, count in removed.items():
+            print(f"Removed {path} ({size(count)})")
+        if not removed:
+            print(f"{name} has nothing in {registry.folder}")
+
+
+@_command
+def verify(argv: list[str]) -> None:
+    from sayso_backend.engine.model_file import ModelFile
+    from sayso_backend.store.integrity import Integrity
+    from sayso_backend.store.removal import installed_files
+
+    parser = _parser("verify", "Read models through, and compare them with their checksums.", *_STORE)
+    parser.add_argument("names", nargs="*", default=[], metavar="MODEL", help="Default: all that are here.")
+    given = vars(parser.parse_args(argv))
+    registry = _registry(given)
+    paths, damaged = installed_files(registry, given["names"]), 0
+    for path in paths:
+        try:
+            had_checksum = Integrity(registry.folder).verify(path)
+            if path.suffix == ".gguf":
+                ModelFile(path).close()
+            print(f"{path}: {'ok' if had_checksum else 'no fault found, but it has no checksum'}", flush=True)
+        except ModelFileError as fault:
+            print(fault, flush=True)
+            damaged += 1
+    if damaged:
+        raise ModelFileError(f"{damaged} of {len(paths)} files cannot be used")
+    if not paths:
+        print(f"No models are in {registry.folder}")
 
 
 @_command

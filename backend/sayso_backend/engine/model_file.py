@@ -11,6 +11,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import Array, DType, Floats, dequantize
 from sayso_backend.engine.files.header import TensorEntry, TextList
 from sayso_backend.engine.files.mapping import Mapping
+from sayso_backend.errors import ModelFileError
 
 # The version of what our converters write. Files from other converters carry none.
 FORMAT_KEY = "sayso.format_version"
@@ -35,13 +36,24 @@ class FileTensor:
 class ModelFile(Mapping):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        try:
+            self._check()
+        except ModelFileError:
+            super().close()
+            raise
+        self.bytes = np.frombuffer(self.data, np.uint8)
+
+    def close(self) -> None:
+        del self.bytes
+        super().close()
+
+    def _check(self) -> None:
         if (version := self.integer(FORMAT_KEY, 0)) > FORMAT_VERSION:
             raise self.error(f"a newer Sayso wrote it (format {version}; this one reads {FORMAT_VERSION})")
         self.tensors = {name: self._checked(name, entry) for name, entry in self.header.tensors.items()}
         for before, after in pairwise(sorted(self.tensors.values(), key=lambda tensor: tensor.start)):
             if before.end > after.start:
                 raise self.error(f"tensors {before.name!r} and {after.name!r} overlap")
-        self.bytes = np.frombuffer(self.data, np.uint8)
 
     def _checked(self, name: str, entry: TensorEntry) -> FileTensor:
         try:

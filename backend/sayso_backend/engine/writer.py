@@ -9,6 +9,7 @@ import numpy as np
 
 from sayso_backend.engine.devices.binding import ALIGNMENT
 from sayso_backend.engine.dtypes import Array, DType, fastest_float, quantize
+from sayso_backend.engine.files.checksum import BLANK, CHECKSUM_KEY, seal
 from sayso_backend.engine.model_file import FORMAT_KEY, FORMAT_VERSION
 
 
@@ -35,7 +36,9 @@ class Writer:
     def __init__(self, path: Path, architecture: str) -> None:
         self._gguf = gguf.GGUFWriter(path, architecture, use_temp_file=True)
         self._gguf.add_custom_alignment(ALIGNMENT)
+        self._path = path
         self.set(FORMAT_KEY, FORMAT_VERSION)
+        self.set(CHECKSUM_KEY, BLANK)
 
     def set(self, key: str, value: bool | float | np.int32 | str | Sequence[float] | Sequence[str]) -> None:
         """A plain int is unsigned."""
@@ -64,3 +67,4 @@ class Writer:
         self._gguf.write_kv_data_to_file()
         self._gguf.write_tensors_to_file()
         self._gguf.close()
+        seal(self._path)

@@ -4,26 +4,36 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
-from huggingface_hub import errors, snapshot_download
 
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.writer import Precision
-from sayso_backend.errors import ModelFileError, SaysoError, Unavailable
+from sayso_backend.errors import ModelFileError, SaysoError
 from sayso_backend.models import families
 from sayso_backend.store.catalogue import Source
+from sayso_backend.store.integrity import Integrity, is_outdated
+from sayso_backend.store.registry import beside
 
 
 def pull(source: Source, target: Path, weight_type: str, folder: Path | None = None) -> None:
-    """Make `target` unless it is there. With `folder`, take the maker's files from it, not from the hub."""
+    """Makes `target` unless a good one is there. With `folder`, the maker's files are taken from it."""
+    if _is_sound(target) and not is_outdated(source, target):
+        return
     with _locked(target):
-        if not target.exists():
-            origin = _find(source, folder) if folder else _download(source, target)
-            with _replacing(target, origin) as partial:
-                shutil.copyfile(origin, partial) if source.as_is else _convert(origin, partial, weight_type)
+        is_sound = _is_sound(target)
+        if is_sound and not is_outdated(source, target):  # another process has made it
+            return
+        if target.exists() and not is_sound:
+            print(f"{target} is damaged, and will be replaced", file=sys.stderr)
+        try:
+            _make(source, target, weight_type, folder)
+        except SaysoError as fault:
+            if not is_sound:
+                raise
+            print(f"{target} is used as it is, since it could not be made anew: {fault}", file=sys.stderr)
 
 
 def convert(checkpoint: Path, target: Path, weight_type: str) -> None:
@@ -31,26 +41,59 @@ def convert(checkpoint: Path, target: Path, weight_type: str) -> None:
         _convert(checkpoint, partial, weight_type)
 
 
+def _is_sound(target: Path) -> bool:
+    with suppress(ModelFileError):
+        Integrity(target.parent).check(target)
+        return True
+    return False
+
+
+def _make(source: Source, target: Path, weight_type: str, folder: Path | None) -> None:
+    with _staging(target) as staging:
+        origin = _find(source, folder) if folder else _obtain(source, target, staging)
+        with _replacing(target, origin) as partial:
+            if not source.as_is:
+                _convert(origin, partial, weight_type)
+            elif folder:
+                shutil.copyfile(origin, partial)
+            else:
+                _link(origin.resolve(), partial)
+    Integrity(target.parent).note_made(target, downloaded=source.as_is)
+
+
 @contextmanager
 def _locked(target: Path) -> Iterator[None]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f".{target.name}.lock")):
+        with FileLock(beside(target, "lock")):
             yield
     except OSError as fault:
         raise ModelFileError(f"cannot make {target}: {fault}") from None
 
 
 @contextmanager
+def _staging(target: Path) -> Iterator[Path]:
+    """A folder to download into. It outlasts only a failure that another try may get past."""
+    folder = beside(target, "download")
+    try:
+        yield folder
+    except ModelFileError:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
 def _replacing(target: Path, origin: Path) -> Iterator[Path]:
-    """Gives a path to write, under the lock. What a killed run left there is overwritten."""
+    """Gives a path to write, under the lock. What a killed run left there is dropped."""
     if not origin.exists():
         raise ModelFileError(f"cannot use {origin}: there is no such file or folder")
-    partial = target.with_name(f".{target.name}.partial")
+    partial = beside(target, "partial")
     try:
+        partial.unlink(missing_ok=True)
         yield partial
         if target.suffix == ".gguf":
-            ModelFile(partial)  # opening checks it
+            ModelFile(partial).close()  # opening checks it
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(target)
@@ -79,30 +122,28 @@ def _convert(checkpoint: Path, target: Path, weight_type: str) -> None:
 def _find(source: Source, folder: Path) -> Path:
     """The folder may be the repository's own, a parent named by its id, or hold just the files."""
     places = [folder / source.repo / source.path, folder / Path(source.repo).name / source.path]
+    places += [folder / source.by_hand] if source.by_hand else []
     places += [folder / source.path, folder / Path(source.path).name]
     return next((place for place in places if place.exists()), places[-1])
 
 
-def _download(source: Source, target: Path) -> Path:
+def _obtain(source: Source, target: Path, staging: Path) -> Path:
     if not source.repo:
         return Path(source.path)
-    what = "/".join(filter(None, (source.repo, source.path)))
-    advice = f"put it in {target.parent}" if source.as_is else "give its folder to `sayso pull --from`"
-    advice = f"If you can get it elsewhere, {advice}"
+    if source.by_hand and (target.parent / source.by_hand).exists():
+        return target.parent / source.by_hand
+
+    from sayso_backend.store.hub import download
+
+    advice = "give its folder to `sayso pull --from`"
+    if source.as_is or source.by_hand:
+        advice = f"put {source.by_hand or 'it'} in {target.parent}"
+    return download(source, staging, f"If you can get it elsewhere, {advice}")
+
+
+def _link(origin: Path, target: Path) -> None:
+    """Gives a file a second name, so that it takes no more room. Between disks it must be copied."""
     try:
-        origin = (
-            Path(snapshot_download(source.repo, allow_patterns=list(source.files or [source.path])))
-            / source.path
-        )
-    except errors.HfHubHTTPError as fault:
-        status = fault.response.status_code
-        kind = ModelFileError if status in (401, 403, 404) else Unavailable
-        raise kind(f"{what} could not be downloaded: the hub answered {status}. {advice}") from None
-    except Exception as fault:  # the transport's errors share no base class
-        cause = str(fault).partition("\n")[0]
-        raise Unavailable(f"{what} could not be downloaded ({cause}). {advice}") from None
-    if not origin.exists():
-        raise ModelFileError(
-            f"{what} could not be downloaded: the hub does not have it, or is out of reach. {advice}"
-        )
-    return origin
+        target.hardlink_to(origin)
+    except OSError:
+        shutil.copyfile(origin, target)

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
+from sayso_backend.engine.files.header import TextList
 from sayso_backend.engine.files.mapping import Mapping as FileMapping
 from sayso_backend.errors import InvalidRequest, ModelFileError, UnknownModel
 from sayso_backend.models import Ability, Family, families
@@ -42,8 +44,17 @@ class ModelRegistry:
         self.entries = {entry.name: entry for entry in catalogue()}
         for name, where in named.items():
             parts = [where] if Path(where).exists() else where.split("+")
-            source, *companions = (_source(name, part) for part in parts)
+            source, *companions = (self._shared(_source(name, part)) for part in parts)
             self.entries[name] = Entry(name, "", "", source, tuple(companions), untried=True)
+
+    def _shared(self, source: Source) -> Source:
+        """A hub id that another model comes from too takes that model's file, unless it has one already."""
+        if source.repo and not self.has(source):
+            known = (each for entry in self.entries.values() for each in entry.sources)
+            return next(
+                (each for each in known if (each.repo, each.path) == (source.repo, source.path)), source
+            )
+        return source
 
     def entry(self, model: str) -> Entry:
         """By its name, or by the hub id that it comes from."""
@@ -86,20 +97,18 @@ class ModelRegistry:
             return [self.choose(model, voice)]
         return list(dict.fromkeys(self.choose(name, voice) for voice in OPENAI_VOICES))
 
-    def path(self, source: Source) -> Path:
+    def path(self, source: Source, weight_type: str = "") -> Path:
         """Where a source's file is, or will be."""
         if source.as_is:
             return self.folder / source.name if source.repo else Path(source.path)
-        return self.folder / f"{source.name}.{self.weight_type}.gguf"
+        return self.folder / f"{source.name}.{weight_type or self.weight_type}.gguf"
 
     def has(self, *sources: Source) -> bool:
         return all(self.path(source).exists() for source in sources)
 
     def files(self) -> list[Path]:
         """The model files that are here."""
-        sources = set()
-        for entry in self.entries.values():
-            sources |= {entry.source, *entry.companions, *(voice.source for voice in entry.voices.values())}
+        sources = {source for entry in self.entries.values() for source in entry.sources}
         return sorted(self.path(source) for source in sources if self.has(source))
 
     def family(self, entry: Entry) -> Family | None:
@@ -107,6 +116,15 @@ class ModelRegistry:
         with suppress(ModelFileError):
             return families().get(entry.architecture or FileMapping(self.path(entry.source)).architecture)
         return None
+
+    def languages(self, entry: Entry) -> list[str]:
+        """ISO 639 codes. Empty if they are not known."""
+        codes = {*entry.languages, *(voice.language.partition("-")[0] for voice in entry.voices.values())}
+        if not entry.architecture:
+            with suppress(ModelFileError), FileMapping(self.path(entry.source)) as file:
+                stated = file.header.metadata.get("general.languages")
+                codes.update(stated.read() if isinstance(stated, TextList) else ())
+        return sorted(codes - {""})
 
     def level(self, entry: Entry) -> str:
         """A model is `verified` only if its family is, and on these very weights."""
@@ -116,6 +134,11 @@ class ModelRegistry:
     def abilities(self, entry: Entry) -> list[Ability]:
         family = self.family(entry)
         return [ability for ability in (family.abilities if family else ()) if ability not in entry.lacks]
+
+
+def beside(path: Path, kind: Literal["lock", "partial", "download", "check"]) -> Path:
+    """One of the hidden files that go with a model's."""
+    return path.with_name(f".{path.name}.{kind}")
 
 
 def _weighted(entry: Entry, part: str) -> tuple[Voice, float]:
@@ -137,7 +160,7 @@ def _source(name: str, where: str) -> Source:
         return Source(
             _file_name(name, origin),
             path=str(path),
-            as_is=as_is or (path.is_file() and path.suffix != ".onnx"),
+            as_is=as_is or (path.is_file() and path.suffix not in (".onnx", ".pt")),
         )
     if (match := _HUB_ID.fullmatch(where)) and not match[1].endswith((".gguf", ".onnx")):
         inner = match[2] or ""

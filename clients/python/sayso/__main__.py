@@ -9,8 +9,10 @@ HANDED_OVER = {
     "serve": ("sayso.commands.serve", "main", "Run a gateway and a supervised backend."),
     "gateway": ("sayso_gateway.cli", "main", "Run the HTTP gateway in front of running backends."),
     "backend": ("sayso_backend.cli", "backend", "Run a gRPC backend."),
-    "models": ("sayso_backend.cli", "models", "List the models, and which are downloaded."),
+    "models": ("sayso_backend.cli", "models", "List the installed and recommended models."),
     "pull": ("sayso_backend.cli", "pull", "Download models ahead of their first use."),
+    "remove": ("sayso_backend.cli", "remove", "Delete downloaded models."),
+    "verify": ("sayso_backend.cli", "verify", "Check the models' files for damage."),
     "convert": ("sayso_backend.cli", "convert", "Convert a checkpoint to GGUF."),
     "doctor": ("sayso_backend.cli", "doctor", "Show the devices, and how ggml was built."),
 }

@@ -1,5 +1,6 @@
 """Lists of models and voices, in the shapes that clients read."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -17,11 +18,16 @@ Json = dict[str, Any]
 
 
 async def _models(request: Request) -> dict[str, pb.Model]:
-    """Every name that a request may use: the backend's own, then the aliases that lead to one."""
+    """Every name that a request may use: the backend's own, then its aliases, with installed ones first."""
     context = Context.of(request)
     served = {model.name: model for model in await context.backends.pools.models()}
-    names = [*served, *context.settings.aliases]
-    return {name: served[context.model(name)] for name in names if context.model(name) in served}
+    names = [name for name in (*served, *context.settings.aliases) if context.model(name) in served]
+    names.sort(key=lambda name: not _is_installed(served[context.model(name)]))
+    return {name: served[context.model(name)] for name in names}
+
+
+def _is_installed(model: pb.Model) -> bool:
+    return model.downloaded or any(voice.downloaded for voice in model.voices)
 
 
 async def _model(request: Request, name: str) -> pb.Model:
@@ -44,12 +50,17 @@ def _describe(name: str, model: pb.Model) -> Json:
         "capabilities": [known[number] for number in model.capabilities if number in known],
         "level": model.level,
         "license": model.license,
+        "languages": list(model.languages),
         "downloaded": model.downloaded,
     }
 
 
 def _voice(voice: pb.Voice) -> Json:
     return {"id": voice.name, "name": voice.name, "language": voice.language, "downloaded": voice.downloaded}
+
+
+def _installed_first(voices: Iterable[Json]) -> list[Json]:
+    return sorted(voices, key=lambda voice: not voice["downloaded"])
 
 
 @router.get("/v1/models")
@@ -62,7 +73,7 @@ async def list_models(request: Request) -> Json:
 async def get_model(request: Request, name: str) -> Json:
     """One model, with its voices."""
     model = await _model(request, name)
-    return {**_describe(name, model), "voices": [_voice(voice) for voice in model.voices]}
+    return {**_describe(name, model), "voices": _installed_first(map(_voice, model.voices))}
 
 
 @router.get("/v1/audio/models")
@@ -86,4 +97,4 @@ async def list_voices(request: Request, model: str = "") -> Json:
         able = [name for name in cloners if stored.only_model in ("", name)]
         if able or not model:
             voices[stored.id] = {**describe(stored), "language": "", "downloaded": True, "models": able}
-    return {"voices": list(voices.values())}
+    return {"voices": _installed_first(voices.values())}

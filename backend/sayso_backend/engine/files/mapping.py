@@ -4,7 +4,7 @@ import mmap
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from sayso_backend.engine.files.header import BadHeader, Header, read_header
 from sayso_backend.errors import ModelFileError
@@ -51,6 +51,7 @@ class Mapping:
         except OSError as fault:
             raise self.error(fault.strerror or str(fault)) from None
         except BadHeader as fault:
+            Mapping.close(self)
             raise self.error(str(fault)) from None
         self.advise("MADV_DONTDUMP")
         self.advise("MADV_HUGEPAGE")
@@ -58,6 +59,17 @@ class Mapping:
     def __del__(self) -> None:
         if hasattr(self, "_file"):
             self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """For a file that was only looked at. Windows can neither rename nor delete one that is mapped."""
+        self.data.close()
+        self._file.close()
 
     def is_stale(self) -> bool:
         """Whether the path has been written, replaced or removed since it was opened."""

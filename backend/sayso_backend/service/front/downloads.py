@@ -1,4 +1,4 @@
-"""Models that arrive on first use."""
+"""Models that arrive on first use, and are checked before it."""
 
 import asyncio
 import json
@@ -6,23 +6,39 @@ import logging
 import sys
 from contextlib import suppress
 from dataclasses import asdict
+from typing import NamedTuple
 
+from sayso_backend.engine.files.mapping import Stamp
 from sayso_backend.errors import ModelFileError, SaysoError, Unavailable
 from sayso_backend.service.ipc import Action, Job
 from sayso_backend.store.catalogue import Source
 from sayso_backend.store.draft_models import DraftModels
+from sayso_backend.store.integrity import Integrity, is_outdated
 from sayso_backend.store.registry import Choice, ModelRegistry
 
 log = logging.getLogger("sayso.backend")
 
 
+class _Outcome(NamedTuple):
+    """Of getting and checking a file, which had this stamp beforehand."""
+
+    stamp: Stamp | None
+    task: asyncio.Task[SaysoError | None]
+
+    def has_lapsed(self, stamp: Stamp | None) -> bool:
+        if not self.task.done():
+            return False
+        return stamp != self.stamp or bool(self.task.exception() or self.task.result())
+
+
 class Downloads:
-    """Calls for one model share one download, which goes on if they leave."""
+    """Calls for one model share one download and one check, which go on if they leave."""
 
     def __init__(self, registry: ModelRegistry, drafts: DraftModels) -> None:
         self._registry = registry
         self._drafts = drafts
-        self._running: dict[Source, asyncio.Task[SaysoError | None]] = {}
+        self._integrity = Integrity(registry.folder)
+        self._outcomes: dict[Source, _Outcome] = {}
 
     async def job(self, action: Action, choice: Choice, request_id: str = "") -> Job:
         """A job for the worker, once all of its files are here."""
@@ -32,13 +48,26 @@ class Downloads:
         return Job(action, choice.label, files, choice.speaker, blend, request_id)
 
     async def _file(self, source: Source) -> str:
-        if not self._registry.has(source):
-            if source not in self._running:
-                self._running[source] = asyncio.create_task(self._pull(source))
-                self._running[source].add_done_callback(lambda _: self._running.pop(source))
-            if fault := await asyncio.shield(self._running[source]):
-                raise fault
-        return str(self._registry.path(source))
+        path = self._registry.path(source)
+        stamp = Stamp.of(path)
+        if (outcome := self._outcomes.get(source)) is None or outcome.has_lapsed(stamp):
+            self._outcomes[source] = outcome = _Outcome(stamp, asyncio.create_task(self._prepare(source)))
+        if fault := await asyncio.shield(outcome.task):
+            raise fault
+        return str(path)
+
+    async def _prepare(self, source: Source) -> SaysoError | None:
+        path = self._registry.path(source)
+        if not path.exists() and source.makes_file and (fault := await self._pull(source)):
+            return fault
+        try:
+            await asyncio.to_thread(self._integrity.check, path)
+        except ModelFileError as damage:
+            log.error("%s", damage)
+            return damage
+        if await asyncio.to_thread(is_outdated, source, path):
+            await self._pull(source)  # If that fails, the file is still good.
+        return None
 
     async def _pull(self, source: Source) -> SaysoError | None:
         log.info("getting %s", source.name)

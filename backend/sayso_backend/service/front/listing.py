@@ -13,6 +13,7 @@ def _model(registry: ModelRegistry, entry: Entry) -> pb.Model:
     model = pb.Model(
         name=entry.name, license=entry.license, downloaded=registry.has(*registry.choose(entry.name).sources)
     )
+    model.languages.extend(registry.languages(entry))
     if family := registry.family(entry):
         model.family, model.level = family.architecture, registry.level(entry)
     model.capabilities.extend(

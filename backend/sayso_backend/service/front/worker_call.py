@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 
-from sayso_backend.errors import SaysoError
+from sayso_backend.engine.files.mapping import Stamp
+from sayso_backend.errors import SaysoError, Unavailable
 from sayso_backend.service.front.worker_process import Channel, WorkerDied
 from sayso_backend.service.front.worker_supervisor import WorkerSupervisor
 from sayso_backend.service.ipc import Job, Kind, Report
@@ -27,6 +28,7 @@ class WorkerCall:
         self._request = request
         self._audio = audio
         self._answer = answer
+        self._stamps = {path: Stamp.of(path) for path in job.files}
         self._started = False
         self._channel: Channel | None = None
         self._unstarted_input: list[tuple[Kind, bytes]] = []  # kept, to be sent to the next worker
@@ -70,7 +72,12 @@ class WorkerCall:
             channel.write(kind, payload)
 
     async def _next(self, channel: Channel) -> bytes | None:
-        kind, payload = await channel.read()
+        try:
+            kind, payload = await channel.read()
+        except WorkerDied:
+            self._check_files()
+            raise
+        self._check_files()
         if kind is Kind.STARTED:
             self._started = True
             self._unstarted_input.clear()
@@ -81,6 +88,12 @@ class WorkerCall:
         if kind is Kind.END and payload:
             raise SaysoError.from_bytes(payload)
         return payload if kind is Kind.REPLY else None
+
+    def _check_files(self) -> None:
+        """Weights are mapped, so whatever was computed while their file was written is of neither model."""
+        for path, stamp in self._stamps.items():
+            if stamp and stamp.was_overwritten(path):
+                raise Unavailable(f"{path} was overwritten during this call; try again")
 
     async def _feed(self, audio: AsyncIterator[bytes]) -> None:
         assert self._channel is not None

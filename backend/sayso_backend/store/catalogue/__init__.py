@@ -25,6 +25,12 @@ class Source:
     path: str = ""  # the checkpoint or file, within the repository if there is one
     files: tuple[str, ...] = ()  # patterns to download, if more than `path`
     as_is: bool = False  # used as published, with no conversion
+    by_hand: str = ""  # a maker's file that is converted instead, if it has been put in the models folder
+
+    @property
+    def makes_file(self) -> bool:
+        """Whether its file is Sayso's to write and delete, and not the user's own, used in place."""
+        return bool(self.repo) or not self.as_is
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,18 @@ class Entry:
     stock_voices: Mapping[str, str] = field(default_factory=dict)  # OpenAI's names to our own
     lacks: tuple[str, ...] = ()  # abilities of its family
     untried: bool = False  # its family's code has not been checked on these weights
+    languages: tuple[str, ...] = ()  # ISO 639 codes, beside those of its voices
+
+    @property
+    def model_sources(self) -> list[Source]:
+        """Several, where each voice is a model."""
+        return list(dict.fromkeys([self.source, *(voice.source for voice in self.voices.values())]))
+
+    @property
+    def sources(self) -> list[Source]:
+        """All that it may ever download."""
+        data = (voice.data for voice in self.voices.values() if voice.data)
+        return [*self.model_sources, *self.companions, *data]
 
 
 def catalogue() -> list[Entry]:

@@ -16,6 +16,7 @@ def _entry(variant: str, kind: str, license: str) -> Entry:
         "moonshine_streaming" if variant.startswith("streaming") else "moonshine",
         license,
         Source(file, f"handy-computer/{model}-gguf", file, as_is=True),
+        languages=("en" if variant in _ENGLISH else variant.rpartition("-")[2],),
     )
 
 

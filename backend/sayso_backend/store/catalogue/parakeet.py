@@ -9,6 +9,7 @@ _CONVERTED = ("tdt-0.6b-v3", "ctc-0.6b")
 _PUBLISHED = (
     "tdt-0.6b-v2 tdt-1.1b tdt_ctc-110m tdt_ctc-1.1b rnnt-0.6b rnnt-1.1b ctc-1.1b primeline unified-en-0.6b"
 )
+_EUROPEAN = "bg cs da de el en es et fi fr hr hu it lt lv mt nl pl pt ro ru sk sl sv uk"
 
 
 def _entries(model: str) -> list[Entry]:
@@ -26,7 +27,11 @@ def _entries(model: str) -> list[Entry]:
         }
     sources[f"{name}-q4_k_m"] = published("Q4_K_M")
     terms = "NVIDIA Open Model License" if model.startswith("unified") else "CC-BY-4.0"
-    return [Entry(each, "parakeet", terms, source, untried=source.as_is) for each, source in sources.items()]
+    languages = tuple(_EUROPEAN.split()) if model in ("tdt-0.6b-v3", "primeline") else ("en",)
+    return [
+        Entry(each, "parakeet", terms, source, untried=source.as_is, languages=languages)
+        for each, source in sources.items()
+    ]
 
 
 ENTRIES = [entry for model in (*_CONVERTED, *_PUBLISHED.split()) for entry in _entries(model)]

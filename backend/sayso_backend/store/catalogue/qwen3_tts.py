@@ -36,6 +36,7 @@ def _entry(model: str, suffix: str, kind: str) -> Entry:
         voices={name: Voice(talker, language, name) for name, (language, _) in speakers.items()},
         stock_voices={stock: name for name, (_, stocks) in speakers.items() for stock in stocks.split()},
         lacks=() if model.endswith("base") else ("cloning",),
+        languages=("de", "en", "es", "fr", "it", "ja", "ko", "pt", "ru", "zh"),
     )
 
 

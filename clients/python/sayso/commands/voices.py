@@ -3,16 +3,20 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from sayso.client import Client
 from sayso.commands.common import STANDARD_STREAM, ApiKey, AsJson, Model, Url, connect
 from sayso.types import SaysoError
-from sayso_common.tables import print_table
+from sayso_common.tables import print_fitted, print_table
 
 app = typer.Typer(invoke_without_command=True, no_args_is_help=False)
+
+Language = Annotated[str | None, typer.Option(help="Only voices of this language, such as de or en-GB.")]
+Everything = Annotated[bool, typer.Option("--all", help="On a terminal, also voices that are not installed.")]
+_FEW = 13  # OpenAI's names, which come first
 
 
 def _connect(context: typer.Context, url: str | None, api_key: str | None) -> Client:
@@ -25,12 +29,15 @@ def _connect(context: typer.Context, url: str | None, api_key: str | None) -> Cl
 def voices(
     context: typer.Context,
     model: Model = None,
+    language: Language = None,
+    everything: Everything = False,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
     """List the voices, or store and delete your own."""
     context.obj = {"model": model, "as_json": as_json, "url": url, "api_key": api_key}
+    context.obj |= {"language": language, "everything": everything}
     if not context.invoked_subcommand:
         list_voices(context)
 
@@ -39,15 +46,23 @@ def voices(
 def list_voices(
     context: typer.Context,
     model: Model = None,
+    language: Language = None,
+    everything: Everything = False,
     as_json: AsJson = False,
     url: Url = None,
     api_key: ApiKey = None,
 ) -> None:
     """List the models' voices and the stored ones."""
     with _connect(context, url, api_key) as client:
-        found = client.voices(model or context.obj["model"])
+        found = client.voices(model := model or context.obj["model"])
+    if language := language or context.obj["language"]:
+        wanted = f"{language.lower().replace('_', '-')}-"
+        found = [voice for voice in found if f"{voice['language'].lower()}-".startswith(wanted)]
     if as_json or context.obj["as_json"]:
         print(json.dumps({"voices": found}, indent=2))
+        return
+    if sys.stdout.isatty():
+        _print_for_people(found, bool(everything or context.obj["everything"] or model or language))
         return
     rows = (
         [
@@ -60,6 +75,24 @@ def list_voices(
         for voice in found
     )
     print_table(["VOICE", "LANGUAGE", "MODELS", "DOWNLOADED", "NAME"], rows)
+
+
+def _print_for_people(voices: list[dict[str, Any]], everything: bool) -> None:
+    def row(voice: dict[str, Any]) -> list[str]:
+        first, more = "".join(voice["models"][:1]), len(voice["models"]) - 1
+        return [
+            f"{'*' if voice['downloaded'] else ' '} {voice['id']}",
+            voice["language"],
+            f"{first} and {more} more" if more > 0 else first,
+            "" if voice["name"] == voice["id"] else voice["name"],
+        ]
+
+    installed = [voice for voice in voices if voice["downloaded"]]
+    shown = voices if everything else installed or voices[:_FEW]
+    print_fitted(["  VOICE", "LANGUAGE", "MODELS", "NAME"], map(row, shown))
+    print("\n* Installed. Any other is downloaded on its first use.")
+    if left_out := len(voices) - len(shown):
+        print(f"--all shows {left_out} more. --language and --model choose among them.")
 
 
 @app.command()
