@@ -2,8 +2,9 @@
 
 import asyncio
 import gc
+import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from importlib.metadata import version
 from typing import Any
 
@@ -20,7 +21,7 @@ from sayso_gateway.exchange import Exchange
 from sayso_gateway.middleware import Admission
 from sayso_gateway.pronunciations import read_pronunciations
 from sayso_gateway.replies import error_reply
-from sayso_gateway.routes import lists, operations, page, realtime, speech, transcription, voices
+from sayso_gateway.routes import bazarr, lists, operations, page, realtime, speech, transcription, voices
 from sayso_gateway.schemas import ErrorEnvelope
 from sayso_gateway.settings import GatewaySettings
 from sayso_gateway.voices.speaking import Speaker
@@ -46,7 +47,19 @@ async def _no_route(request: Request, error: Exception) -> Response:
     return reply
 
 
-def create_app(settings: GatewaySettings, own_backend: str | None = None) -> FastAPI:
+def _wyoming(listener: socket.socket | None, context: Context) -> AbstractAsyncContextManager[object]:
+    if listener is None:
+        return nullcontext()
+
+    from sayso_gateway.wyoming import serving  # Most servers need not import it.
+
+    return serving(listener, context)
+
+
+def create_app(
+    settings: GatewaySettings, own_backend: str | None = None, wyoming: socket.socket | None = None
+) -> FastAPI:
+    """`wyoming` listens on --wyoming-port."""
     pronunciations = read_pronunciations(settings.pronunciations) if settings.pronunciations else {}
     credentials = tls_credentials(settings)
     telemetry = Telemetry("sayso-gateway", scraped=True)
@@ -59,13 +72,11 @@ def create_app(settings: GatewaySettings, own_backend: str | None = None) -> Fas
         pools = Pools(settings, credentials, own_backend)  # A channel belongs to the loop that opens it.
         backends = Backends(pools, telemetry)
         speaker = Speaker(store, backends, telemetry)
+        context = Context(settings, backends, pronunciations, store, speaker, telemetry, requests, draining)
         gc.freeze()  # what lives for ever need not lengthen each collection
         try:
-            yield {
-                "context": Context(
-                    settings, backends, pronunciations, store, speaker, telemetry, requests, draining
-                )
-            }
+            async with _wyoming(wyoming, context):
+                yield {"context": context}
         finally:
             await pools.close()
             telemetry.close()
@@ -84,6 +95,8 @@ def create_app(settings: GatewaySettings, own_backend: str | None = None) -> Fas
     app.state.draining = draining  # for the server to set
     for module in (speech, transcription, realtime, voices, lists, operations, page):
         app.include_router(module.router)
+    if settings.bazarr:
+        app.include_router(bazarr.router)
 
     # The last added is the outermost: a preflight needs no key, and a page can read a refusal.
     app.add_middleware(Admission, settings=settings, requests=requests)

@@ -47,6 +47,19 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _wyoming_listener(settings: GatewaySettings) -> socket.socket | None:
+    if settings.wyoming_port is None:
+        return None
+    try:
+        settings.refuse_open_door("--wyoming-port")
+    except StartupError:
+        raise StartupError(
+            f"anyone who can reach {settings.host} could use --wyoming-port, which has no keys: "
+            "give --allow-unauthenticated"
+        ) from None
+    return listen(settings.host, settings.wyoming_port)
+
+
 class Gateway(uvicorn.Server):
     """Takes its port and SIGINT and SIGTERM when made, so that faults show before anything else starts."""
 
@@ -55,7 +68,7 @@ class Gateway(uvicorn.Server):
             settings.refuse_open_door("--api-key")
         log_to_stderr(settings.log_level)
         self.drain_seconds = settings.drain_seconds
-        app = create_app(settings, own_backend)
+        app = create_app(settings, own_backend, _wyoming_listener(settings))
         self._draining: asyncio.Event = app.state.draining
         config = uvicorn.Config(
             app,

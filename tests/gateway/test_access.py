@@ -54,7 +54,7 @@ def test_open_webui_lists_without_a_key(guarded):
     voices = guarded.get("/v1/audio/voices", headers={"authorization": ""}).json()["voices"]
     assert [(voice["id"], voice["name"]) for voice in voices] == [(name, name) for name in VOICES]
     models = guarded.get("/v1/audio/models", headers={"authorization": ""}).json()["models"]
-    names = [model["id"] for model in models if not model["id"].startswith("gpt-realtime")]
+    names = [model["id"] for model in models if "realtime" not in model["id"]]
     assert names == ["piper", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15"]
 
 
