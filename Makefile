@@ -7,10 +7,12 @@ GGML ?=
 # Flags for `sayso serve`, pytest or the benchmark.
 ARGS ?=
 
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 PIP := $(BIN)/python -m pip install --constraint constraints.txt
 GGML_BUILT := $(VENV)/.ggml$(subst $() ,,$(subst =,-,$(subst /,-,$(subst ;,-,$(GGML)))))
 PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/sayso_proto/v1/speech.proto
+
+NATIVE := $(wildcard native/*.h native/*.cpp)
 
 .PHONY: install serve test lint stubs bench
 
@@ -19,12 +21,13 @@ install: $(VENV)/.installed
 serve: install
 	exec $(BIN)/sayso serve $(ARGS)
 
-test: lint
+test: lint $(VENV)/.strict
 	$(BIN)/pytest $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
@@ -43,12 +46,18 @@ $(GGML_BUILT): | $(BIN)/python
 	rm -f $(VENV)/.ggml*
 	touch $@
 
-$(VENV)/.installed: pyproject.toml constraints.txt $(GGML_BUILT)
+# This also compiles the CPU kernels.
+$(VENV)/.installed: pyproject.toml constraints.txt $(NATIVE) native/build.py $(GGML_BUILT)
 	$(PIP) --editable .
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.installed
 	$(PIP) --editable '.[dev]'
+	touch $@
+
+# An install must survive a newer compiler's warnings. For the tests they are errors.
+$(VENV)/.strict: $(VENV)/.dev
+	$(BIN)/python native/build.py
 	touch $@
 
 $(VENV)/.bench: $(VENV)/.dev

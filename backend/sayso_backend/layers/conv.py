@@ -2,19 +2,20 @@
 
 Kernels are stored `[inputs, taps, outputs]`. With channels first, the inputs of one output step
 are then adjacent in memory, so a view whose rows overlap is the unfolded input at no cost. That is
-several times faster on a CPU than ggml's own convolution.
+several times faster on a CPU than ggml's own convolution, and is the way where the engine has no kernel.
 """
 
-import math
+from __future__ import annotations
 
 import numpy as np
 
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.products import Filter, product
+from sayso_backend.engine.kernels.steps import AS_IT_IS, NO_MORE, After, Before
+from sayso_backend.engine.ops.signal import repeat
 from sayso_backend.engine.ops.sliding import can_slide, rearranged, slide
-from sayso_backend.engine.tensor import Tensor
-
-_EFFICIENT_ROW = 512
+from sayso_backend.engine.tensor import Operand, Tensor
 
 
 def gather(x: Tensor, steps: Array) -> Tensor:
@@ -31,22 +32,35 @@ def gather(x: Tensor, steps: Array) -> Tensor:
 
 def convolve(
     x: Tensor,
-    kernel: Tensor,
-    bias: Tensor | None,
+    kernel: Operand,
+    bias: Operand | None,
     *,
     padding: tuple[int, int],
     stride: int = 1,
     dilation: int = 1,
+    taps_first: bool = False,
+    before: Before = AS_IT_IS,
+    after: After = NO_MORE,
 ) -> Tensor:
-    """`[inputs, length]` to `[outputs, steps]`. Stride and dilation cannot both exceed 1."""
+    """`[inputs, length]` to `[outputs, steps]`. Stride and dilation cannot both exceed 1.
+
+    With `taps_first`, the kernel is `[taps, inputs, outputs]`, as in PyTorch.
+    """
+    how = Filter(kernel.shape[0 if taps_first else 1], padding, stride, dilation, taps_first)
+    if fused := product(x, kernel, how, before, bias, after):
+        return fused
+    kernel = x.graph.read(kernel).permute(1, 0) if taps_first else x.graph.read(kernel)
+    return after.plain(_as_one_product(before.plain(x), kernel, how), bias)
+
+
+def _as_one_product(x: Tensor, kernel: Tensor, how: Filter) -> Tensor:
     inputs, taps, outputs, _ = kernel.shape
-    steps = (x.length + sum(padding) - dilation * (taps - 1) - 1) // stride + 1
+    steps, stride, dilation, padding = how.steps(x.length), how.stride, how.dilation, how.padding
     matrix = kernel.reshape(inputs * taps, outputs)
 
     if not can_slide(x, matrix):
         unfolded = gather(x, np.arange(steps)[:, None] * stride + np.arange(taps) * dilation - padding[0])
-        y = unfolded.reshape(inputs * taps, steps).project(matrix)
-        return y + bias if bias else y
+        return unfolded.reshape(inputs * taps, steps).project(matrix)
 
     # Dilation d is d interleaved sequences. They are laid end to end, each with its own padding.
     each = -(-steps // dilation)
@@ -54,23 +68,9 @@ def convolve(
     order = np.arange(dilation)[:, None] + np.arange(span) * dilation - padding[0]
     y = slide(rearranged(x, order.ravel(), matrix.dtype), matrix, stride)
     if dilation == 1:
-        return add(y, bias) if bias else y
+        return y
     y = y.strided((outputs, dilation, each), (outputs * span, outputs))
-    y = y + bias if bias else y  # the sum is dense, so it also interleaves the sequences again
     return y.reshape(outputs, -1).narrow(1, 0, steps)
-
-
-def join_rows(x: Tensor) -> Tensor:
-    """Several steps in a row, for elementwise work: ggml pays for each row."""
-    joined = math.gcd(x.length, max(1, _EFFICIENT_ROW // x.width))
-    return x.reshape(x.width * joined, -1) if joined > 1 else x
-
-
-def add(x: Tensor, other: Tensor) -> Tensor:
-    """`x + other` for a sequence like `x` or one step."""
-    if (joined := join_rows(x)) is x:
-        return x + other
-    return (joined + join_rows(other)).reshape(x.width, -1)
 
 
 class Conv:
@@ -85,10 +85,10 @@ class Conv:
         if taps % 2 == 0:
             raise weights.group.file.error(f"tensor '{weights.prefix}weight' has an even number of taps")
 
-    def __call__(self, x: Tensor) -> Tensor:
-        bias = x.graph.read(self.bias) if self.bias else None
+    def __call__(self, x: Tensor, *, before: Before = AS_IT_IS, after: After = NO_MORE) -> Tensor:
+        padding = self.reach, self.reach
         return convolve(
-            x, x.graph.read(self.kernel), bias, padding=(self.reach, self.reach), dilation=self.dilation
+            x, self.kernel, self.bias, padding=padding, dilation=self.dilation, before=before, after=after
         )
 
 
@@ -122,10 +122,10 @@ class Upsample:
         self.padding = padding
         self.reach = self.kernel.shape[1] - 1  # in input steps
 
-    def __call__(self, x: Tensor) -> Tensor:
-        y = convolve(x, x.graph.read(self.kernel), None, padding=(self.reach, self.reach))
-        y = y.reshape(self.outputs, -1).narrow(1, self.padding, x.length * self.stride)
-        return add(y, x.graph.read(self.bias))
+    def __call__(self, x: Tensor, *, before: Before = AS_IT_IS) -> Tensor:
+        biases = repeat(x.graph.read(self.bias), self.stride)
+        y = convolve(x, self.kernel, biases, padding=(self.reach, self.reach), before=before)
+        return y.reshape(self.outputs, -1).narrow(1, self.padding, x.length * self.stride)
 
 
 def taps_major(kernel: Array) -> Array:

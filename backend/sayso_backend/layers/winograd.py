@@ -6,15 +6,26 @@ than the last, so they share the input's values at those points. Rounding errors
 threefold, which F16 can afford and BF16 cannot.
 """
 
+from functools import cache
+
 import numpy as np
 
-from sayso_backend.engine.dtypes import Array
+from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.products import Filter, Points, product
+from sayso_backend.engine.kernels.steps import (
+    AS_IT_IS,
+    NO_MORE,
+    After,
+    Before,
+)
 from sayso_backend.engine.ops.signal import mix_rows
 from sayso_backend.engine.ops.sliding import can_slide, rearranged, slide
 from sayso_backend.engine.tensor import Tensor
+from sayso_backend.layers.conv import convolve, gather
 
 TILE = 4
+_PADDING_STEP = 32  # paddings are rounded up to this, so that convolutions share their indices
 
 
 def _powers(points: int, terms: int) -> Array:
@@ -37,18 +48,46 @@ def transform_kernel(kernel: Array) -> Array:
     return np.asarray(short @ _powers(points, terms).T).transpose(3, 0, 2, 1).reshape(points, outputs, -1)
 
 
+@cache
+def _method(taps: int) -> Points:
+    _, points = _layout(taps)
+    of_inputs, to_outputs = np.linalg.inv(_powers(points, points)).T, _powers(points, TILE).T
+    of_taps = transform_kernel(np.eye(taps)[:, None]).transpose(0, 2, 1)
+    return Points(*(np.ascontiguousarray(each, np.float32) for each in (of_inputs, to_outputs, of_taps)))
+
+
 class WinogradConv:
-    """Keeps the length, and has no bias. The caller pads, so that it can share that copy."""
+    """Keeps the length and the channels, and has no bias.
+
+    Its kernel is stored as `transform_kernel` makes it or, in BF16, as a plain one.
+    """
 
     def __init__(self, weights: Weights, channels: int, taps: int, dilation: int) -> None:
         self.parts, self.points = _layout(taps)
-        self.kernel = weights.take("weight", self.parts * channels, channels, self.points)
+        at_points = weights.find("weight", None, None, None).dtype is not DType.BF16
+        shape = (self.parts * channels, channels, self.points) if at_points else (channels, taps, channels)
+        self.kernel = weights.take("weight", *shape)
         self.dilation = dilation
         self.reach = dilation * (taps - 1) // 2
-        self._to_points = np.linalg.inv(_powers(self.points, self.points)).T
-        self._from_points = _powers(self.points, TILE).T
+        self._method = _method(taps)
+        self._how = Filter(
+            taps, (self.reach, self.reach), dilation=dilation, points=self._method, at_points=at_points
+        )
 
-    def __call__(self, padded: Tensor, start: int, length: int) -> Tensor:
+    def __call__(self, x: Tensor, *, before: Before = AS_IT_IS, after: After = NO_MORE) -> Tensor:
+        how = self._how
+        if fused := product(x, self.kernel, how, before, None, after):
+            return fused
+        if not how.at_points:
+            return convolve(
+                x, self.kernel, None, padding=how.padding, dilation=how.dilation, before=before, after=after
+            )
+        margin = self.reach + 2 * TILE * self.dilation
+        margin += -margin % _PADDING_STEP
+        padded = gather(before.plain(x), np.arange(-margin, x.length + margin))
+        return after.plain(self._plain(padded, margin, x.length), None)
+
+    def _plain(self, padded: Tensor, start: int, length: int) -> Tensor:
         """The sequence is `length` steps from `start`. Zeros must follow for `reach` steps and two tiles."""
         # Dilation d is d interleaved sequences, or phases. The product sees them end to end.
         width, phases = padded.width, self.dilation
@@ -56,7 +95,7 @@ class WinogradConv:
         step = width * phases
         shape = (width, self.points, phases, tiles)
         windows = padded.strided(shape, (step, width, step * TILE), (start - self.reach) * width)
-        values = mix_rows(windows, self._to_points, (3, 2, 1))  # [width, tiles, phases, points]
+        values = mix_rows(windows, self._method.of_inputs, (3, 2, 1))  # [width, tiles, phases, points]
 
         kernel, values = padded.graph.read(self.kernel), values.reshape(width, -1)
         if can_slide(values, kernel):
@@ -71,5 +110,5 @@ class WinogradConv:
 
         shape = (width, self.points, phases, tiles - self.parts + 1)
         products = products.strided(shape, (width * products.length, width * tiles, width))
-        y = mix_rows(products, self._from_points, (2, 1, 3))
+        y = mix_rows(products, self._method.to_outputs, (2, 1, 3))
         return y.reshape(width, -1).narrow(1, 0, length)

@@ -6,6 +6,8 @@ from functools import cached_property
 
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.devices.cores import usable_cores
+from sayso_backend.engine.devices.crowding import CROWDING
+from sayso_backend.engine.kernels import routes
 from sayso_backend.errors import DeviceError
 
 _FAMILY_NAMES = {"mtl": "metal"}
@@ -26,6 +28,7 @@ class Device:
         self.buffer_type = ggml.ggml_backend_dev_buffer_type(handle)
         self.max_buffer_bytes: int = ggml.ggml_backend_buft_get_max_size(self.buffer_type)
         self._backend: Handle = None
+        self._pool: Handle = None
 
     @property
     def description(self) -> str:
@@ -33,13 +36,23 @@ class Device:
 
     @property
     def backend(self) -> Handle:
+        """To be asked for anew for each graph, since a CPU's count of threads follows the machine's load."""
         if self._backend is None:
             self._backend = ggml.ggml_backend_dev_init(self.handle, None)
             if not self._backend:
                 raise DeviceError(f"{self.name} could not be started")
             if self.is_cpu:
-                ggml.ggml_backend_cpu_set_n_threads(self._backend, self.threads)
+                self._start_threads()
+        if self.is_cpu:
+            ggml.ggml_backend_cpu_set_n_threads(self._backend, CROWDING.threads(self.threads))
         return self._backend
+
+    def _start_threads(self) -> None:
+        """Without a pool, a ggml that has no OpenMP would start and end its threads for every graph."""
+        options = ggml.ggml_threadpool_params_default(self.threads)
+        options.poll = 0  # between graphs they sleep
+        self._pool = ggml.ggml_threadpool_new(ctypes.byref(options))
+        ggml.ggml_backend_cpu_set_threadpool(self._backend, self._pool)
 
     @cached_property
     def empty_buffer(self) -> Handle:
@@ -68,7 +81,9 @@ class Device:
         """Give back the working memory that ggml keeps between graphs. No split graph may be alive."""
         if self._backend is not None:
             ggml.ggml_backend_free(self._backend)
-            self._backend = None
+            ggml.ggml_threadpool_free(self._pool)
+            self._backend = self._pool = None
+        routes.rest()
 
 
 def devices(threads: int = 0) -> list[Device]:

@@ -37,12 +37,16 @@ def mix_rows(x: Tensor, matrix: Array, order: tuple[int, int, int] = (1, 2, 3)) 
     return mixed.permute(0, *order)
 
 
-def sum_rows(x: Tensor, parts: int) -> Tensor:
-    """`[width, length]` to `[width, parts]`: the sums of equal runs of rows, which threads share out."""
-    runs = x.reshape(x.width, -1, parts)
+def mean_row(x: Tensor) -> Tensor:
+    """`[width, length]` to `[width]`."""
     if not x.graph.on_cpu:  # a GPU's products round their operands
-        return (runs.permute(1, 0).mean() * runs.length).reshape(x.width, parts)
-    return mix_rows(runs, np.ones((1, runs.length))).reshape(x.width, parts)
+        return x.permute(1, 0).mean().reshape(x.width)
+    return mix_rows(x, np.full((1, x.length), 1 / x.length)).reshape(x.width)
+
+
+def repeat(x: Tensor, times: int) -> Tensor:
+    """Each row, so many times end to end."""
+    return x.apply(ggml.ggml_repeat_4d, x.width * times, *x.shape[1:])
 
 
 def snake(x: Tensor) -> Tensor:

@@ -5,8 +5,13 @@ import math
 import numpy as np
 
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.steps import (
+    Activation,
+    Before,
+    plus,
+)
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.basic import Linear
+from sayso_backend.layers.basic import Linear, channel_moments
 from sayso_backend.layers.conv import Conv, gather
 from sayso_backend.models.kokoro.config import STYLE_WIDTH
 
@@ -21,13 +26,16 @@ class Modulation:
         self.fc = Linear(weights / "fc", STYLE_WIDTH, 2 * channels)
 
     def __call__(self, x: Tensor, style: Tensor) -> Tensor:
+        """With each step normalised."""
         scale, shift = self.fc(style).split(2)
-        return x * scale + shift
+        return Before(scale=scale, shift=shift, epsilon=EPSILON)(x)
 
-
-def instance_norm(x: Tensor) -> Tensor:
-    """Each channel to mean 0 and variance 1 over time."""
-    return x.permute(1, 0).normalize(EPSILON).permute(1, 0).contiguous()
+    def over_time(self, x: Tensor, style: Tensor, activation: Activation = Activation.LEAKY_RELU) -> Before:
+        """Adaptive instance normalisation of `x`, in which each channel is normalised, and an activation."""
+        mean, variance = channel_moments(x)
+        scale, shift = self.fc(style).split(2)
+        scale = scale / variance.affine(1, EPSILON).sqrt()
+        return Before(activation, SLOPE, scale=scale, shift=shift - mean * scale)
 
 
 def _interleave(even: Tensor, odd: Tensor) -> Tensor:
@@ -61,13 +69,11 @@ class StyledBlock:
         )
 
     def __call__(self, x: Tensor, style: Tensor) -> Tensor:
-        y = self.norm1(instance_norm(x), style).leaky_relu(SLOPE)
-        if self.shortcut:
-            x = self.shortcut(x)
-        if self.pool:
-            x, y = _interleave(x, x), self.pool(y)
-        y = self.conv1(y)
+        first = self.norm1.over_time(x, style)
+        y = self.conv1(self.pool(first(x))) if self.pool else self.conv1(x, before=first)
+        x = self.shortcut(x) if self.shortcut else x
+        x = _interleave(x, x) if self.pool else x
         x.graph.pause()
-        y = self.conv2(self.norm2(instance_norm(y), style).leaky_relu(SLOPE))
+        y = self.conv2(y, before=self.norm2.over_time(y, style), after=plus(x))
         x.graph.pause()
-        return (y + x) * math.sqrt(0.5)
+        return y * math.sqrt(0.5)

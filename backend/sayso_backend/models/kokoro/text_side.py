@@ -7,23 +7,29 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.steps import (
+    Activation,
+    After,
+    plus,
+)
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import attention
 from sayso_backend.layers.basic import LayerNorm, Linear
 from sayso_backend.layers.conv import Conv
 from sayso_backend.layers.lstm import BiLstm
-from sayso_backend.models.kokoro.blocks import EPSILON, SLOPE, Modulation, StyledBlock
+from sayso_backend.models.kokoro.blocks import SLOPE, Modulation, StyledBlock
 from sayso_backend.models.kokoro.config import STYLE_WIDTH, WIDTH
 
 ALBERT_EMBEDDING = 128
 _ALBERT_WIDTH, _HEAD_WIDTH, _ALBERT_DEPTH, _ALBERT_EPSILON = 768, 64, 12, 1e-12
 
 
-def _gelu(x: Tensor) -> Tensor:
-    """The tanh form, which is also what ggml's table holds."""
+def _through_gelu(linear: Linear, x: Tensor) -> Tensor:
+    """The tanh form, which is the usual one unless the weights are F32."""
     if not x.graph.exact:
-        return x.gelu()
+        return linear(x, after=After(Activation.GELU))
+    x = linear(x)
     return x * (x * x.square().affine(0.044715, 1) * math.sqrt(8 / math.pi)).sigmoid()
 
 
@@ -47,8 +53,8 @@ class Albert:
         x = self.widen(self.embedding_norm(embedded))
         for _ in range(_ALBERT_DEPTH):
             attended = attention(self.query(x), self.key(x), self.value(x), _HEAD_WIDTH)
-            x = self.attention_norm(self.dense(attended) + x)
-            x = self.ffn_norm(self.ffn_output(_gelu(self.ffn(x))) + x)
+            x = self.attention_norm(self.dense(attended, after=plus(x)))
+            x = self.ffn_norm(self.ffn_output(_through_gelu(self.ffn, x), after=plus(x)))
             graph.pause()
         return self.narrow(x)
 
@@ -65,7 +71,7 @@ class ContentEncoder:
 
     def convolve(self, graph: Graph, x: Tensor) -> Tensor:
         for conv, norm in self.cnn:
-            x = norm(conv(x)).leaky_relu(SLOPE)
+            x = norm.then(Activation.LEAKY_RELU, SLOPE)(conv(x))
         return x
 
     async def __call__(self, lease: Lease[None], embedded: Floats) -> Floats:
@@ -96,7 +102,7 @@ class StyledLstm:
         self.modulation = Modulation(norm, WIDTH)
 
     def normalize(self, graph: Graph, x: Tensor, style: Tensor) -> Tensor:
-        return self.modulation(x.normalize(EPSILON), style)
+        return self.modulation(x, style)
 
     async def __call__(self, lease: Lease[None], x: Floats, style: Floats) -> Floats:
         (x,) = await lease.run(self.normalize, await self.lstm(lease, _beside(x, style)), style)

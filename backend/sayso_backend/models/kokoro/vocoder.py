@@ -1,24 +1,25 @@
 """The decoder, at frame rate, and iSTFTNet's generator, which takes most of the time."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.ops.signal import snake, sum_rows
+from sayso_backend.engine.kernels.steps import (
+    Activation,
+    Before,
+    plus,
+)
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
 from sayso_backend.layers.conv import Conv, Upsample, convolve, gather
 from sayso_backend.layers.winograd import WinogradConv
-from sayso_backend.models.kokoro.blocks import EPSILON, Modulation, StyledBlock
+from sayso_backend.models.kokoro.blocks import Modulation, StyledBlock
 from sayso_backend.models.kokoro.config import DILATIONS, LANES, WIDTH
 
 _DECODER_WIDTH, _REMINDER_WIDTH = 1024, 64
-
-# ggml pays for each row, so elementwise work sees this many steps as one. Sums split among threads.
-_ROW_STEPS, _SUM_PARTS = 8, 8
-# Steps of padding, enough for every convolution, so that they share their indices.
-_BEFORE, _AFTER = 25, 65
+_LEAKY = Before(Activation.LEAKY_RELU, slope=0.1)
 
 
 class Decoder:
@@ -47,47 +48,20 @@ class Decoder:
         return x
 
 
-def _average(rows: Tensor, channels: int, count: int) -> Tensor:
-    """Each channel's sum over rows of several steps, divided by `count`."""
-    return sum_rows(sum_rows(rows, _SUM_PARTS).reshape(channels, -1), 1) * (1 / count)
-
-
 class SnakeConv:
     """Adaptive instance normalisation, Snake, and a convolution.
 
     The converter folds Snake's frequency into the modulation, and its inverse into the kernel.
-    A BF16 kernel is a plain one, and any other is Winograd's.
     """
 
     def __init__(self, weights: Weights, half: int, index: int, channels: int, taps: int) -> None:
         self.modulation = Modulation(weights / f"adain{half}" / index, channels)
         dilation = DILATIONS[index] if half == 1 else 1
-        scope = weights / f"convs{half}" / index
-        self.conv: Conv | WinogradConv = (
-            Conv(scope, channels, channels, dilation)
-            if scope.find("weight", None, None, None).dtype is DType.BF16
-            else WinogradConv(scope, channels, taps, dilation)
-        )
+        self.conv = WinogradConv(weights / f"convs{half}" / index, channels, taps, dilation)
 
-    def __call__(self, x: Tensor, style: Tensor) -> Tensor:
-        graph, channels, length = x.graph, x.width, x.length
-        total = _BEFORE + length + _AFTER
-        steps = np.arange(total + -total % (_ROW_STEPS * _SUM_PARTS)) - _BEFORE
-        rows = gather(x, steps).reshape(channels * _ROW_STEPS, -1)
-
-        mean = _average(rows, channels, length)
-        variance = (_average(rows.square(), channels, length) - mean.square()).relu()
-        scale, shift = self.modulation.fc(style).split(2)
-        scale = scale / variance.affine(1, EPSILON).sqrt()
-        padded = snake(rows * scale + (shift - mean * scale)).reshape(channels, -1)
-
-        if isinstance(self.conv, Conv):
-            y = self.conv(padded.narrow(1, _BEFORE, length))
-        else:
-            outside = np.flatnonzero((steps < 0) | (steps >= length)).astype(np.int32)
-            zeros = graph.constant(np.zeros((len(outside), channels), np.float32))
-            y = self.conv(padded.put(graph.constant(outside), zeros), _BEFORE, length)
-        graph.pause()
+    def __call__(self, x: Tensor, style: Tensor, *residuals: Tensor | None) -> Tensor:
+        y = self.conv(x, before=self.modulation.over_time(x, style, Activation.SNAKE), after=plus(*residuals))
+        x.graph.pause()
         return y
 
 
@@ -101,10 +75,12 @@ class ResBlock:
         ]
         self.bias = weights.take("bias", channels)
 
-    def __call__(self, x: Tensor, style: Tensor) -> Tensor:
-        for first, second in self.steps:
-            x = x + second(first(x, style), style)
-        return x + self.bias
+    def __call__(self, x: Tensor, style: Tensor, total: Tensor | None) -> Tensor:
+        """Its result, without that bias, is added to `total`."""
+        for step in self.steps:
+            first, second = step
+            x = second(first(x, style), style, x, total if step is self.steps[-1] else None)
+        return x
 
 
 class Stage:
@@ -120,17 +96,23 @@ class Stage:
             for n, taps in enumerate((3, 7, 11))
         ]
 
-    def __call__(self, x: Tensor, source: Tensor, style: Tensor) -> Tensor:
-        kernel, bias = x.graph.read(self.source_kernel), x.graph.read(self.source_bias)
-        stride = kernel.length // 2
-        source = convolve(source, kernel, bias, padding=(stride // 2, stride // 2), stride=max(stride, 1))
-        source = self.source_block(source, style)
-        x = self.upsample(x.leaky_relu(0.1))
+    def __call__(self, x: Tensor, before: Before, source: Tensor, style: Tensor) -> tuple[Tensor, Before]:
+        """The sum of its blocks, and the steps that make their activated mean of it."""
+        read, stride = x.graph.read, self.source_kernel.shape[1] // 2
+        padding = stride // 2, stride // 2
+        source = convolve(
+            source, self.source_kernel, self.source_bias, padding=padding, stride=max(stride, 1)
+        )
+        x = self.upsample(x, before=before)
         if x.length < source.length:  # a centred spectrum has one step more, made by reflection
             x = gather(x, abs(np.arange(-1, x.length)))
-        x = source + x
-        outputs = (block(x, style) for block in self.blocks)
-        return sum(outputs, start=next(outputs)) * (1 / len(self.blocks))
+        x = self.source_block(source, style, x)
+        total = self.blocks[0](x, style, None)
+        for block in self.blocks[1:]:
+            total = block(x, style, total)
+        share, biases = 1 / len(self.blocks), (read(block.bias) for block in self.blocks)
+        shift = sum(biases, start=next(biases)) * share + self.source_block.bias
+        return total, replace(_LEAKY, gain=share, shift=shift)
 
 
 class Generator:
@@ -140,6 +122,7 @@ class Generator:
 
     def generate(self, graph: Graph, x: Tensor, source: Tensor, style: Tensor) -> Tensor:
         """The speech's spectrum, as `signal.waveform` takes it, from the source's: `[LANES, steps]`."""
+        before = _LEAKY
         for stage in self.stages:
-            x = stage(x, source, style)
-        return self.post(x.leaky_relu(0.01))
+            x, before = stage(x, before, source, style)
+        return self.post(x, before=replace(before, slope=0.01))

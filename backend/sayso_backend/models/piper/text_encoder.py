@@ -5,6 +5,11 @@ Sentences are padded to a bucket. `valid` is `[1, length]`: 1 for a real symbol,
 
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.steps import (
+    Activation,
+    After,
+    plus,
+)
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import merge_heads, split_heads
 from sayso_backend.layers.basic import LayerNorm, Linear
@@ -49,7 +54,8 @@ class EncoderLayer:
 
     def __call__(self, x: Tensor, valid: Tensor, mask: Tensor) -> Tensor:
         x = self.norm1(x + self.attention(x, mask))
-        return self.norm2(x + self.conv2(self.conv1(x * valid).relu() * valid))
+        hidden = self.conv1(x * valid, after=After(Activation.LEAKY_RELU))
+        return self.norm2(self.conv2(hidden * valid, after=plus(x)))
 
 
 class TextEncoder:
@@ -81,7 +87,8 @@ class SeparableConvs:
 
     def __call__(self, x: Tensor, valid: Tensor) -> Tensor:
         for depthwise, norm1, pointwise, norm2 in self.layers:
-            x = x + norm2(pointwise(norm1(depthwise(x * valid)).gelu())).gelu()
+            mixed = pointwise(depthwise(x * valid), before=norm1.then(Activation.GELU))
+            x = x + norm2.then(Activation.GELU)(mixed)
         return x
 
 

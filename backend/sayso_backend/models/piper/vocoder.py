@@ -2,17 +2,26 @@
 
 import math
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.steps import (
+    Activation,
+    Before,
+    plus,
+)
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
-from sayso_backend.layers.conv import Conv, Upsample, add, join_rows
+from sayso_backend.layers.conv import Conv, Upsample
 
-_SLOPE = 0.1
+_SLOPE, _LAST_SLOPE = 0.1, 0.01
+_GATE = Before(Activation.TANH_GATE)
+
+
+def _leaky(slope: float, gain: float = 1) -> Before:
+    return Before(Activation.LEAKY_RELU, slope, gain)
 
 
 class Coupling:
@@ -29,18 +38,17 @@ class Coupling:
         self.post = Linear(weights / "post", width, half)
         self.reach = sum(gate.reach for gate in self.gates)
 
-    def __call__(self, x: Tensor, edge: Tensor, speaker: Tensor | None) -> Tensor:
-        x, skips = self.pre(x), []
-        biases = self.speaker(speaker).split(len(self.gates)) if self.speaker and speaker else None
-        for index, (gate, mix) in enumerate(zip(self.gates, self.mixes, strict=True)):
-            x = x.put(edge, x.graph.constant(np.zeros((edge.width, x.width), np.float32)))
-            signal, opening = (gate(x) + biases[index] if biases else gate(x)).split(2)
-            skip = mix((signal * 2).sigmoid().affine(2, -1) * opening.sigmoid())  # tanh, five times as fast
-            if gate is not self.gates[-1]:
-                residual, skip = skip.split(2)
-                x = x + residual
-            skips.append(skip)
-        return self.post(sum(skips[1:], start=skips[0]))
+    def __call__(self, x: Tensor, shifted: Tensor, edge: Tensor, speaker: Tensor | None) -> Tensor:
+        """The other half, `shifted`, less its shift."""
+        width, count = self.pre.outputs, len(self.gates)
+        biases = self.speaker(speaker).split(count) if self.speaker and speaker else [None] * count
+        sums = self.pre(x).pad(0, width)  # of the residuals, and beside it of the skips
+        for gate, mix, bias in zip(self.gates, self.mixes, biases, strict=True):
+            sums = sums.put(edge, x.graph.constant(np.zeros((edge.width, sums.width), np.float32)))
+            x, skips = sums.split(2)
+            earlier = skips if gate is self.gates[-1] else sums
+            sums = mix(gate(x, after=plus(bias)), before=_GATE, after=plus(earlier))
+        return self.post(sums, after=plus(shifted, gain=-1))
 
 
 class Flow:
@@ -57,7 +65,7 @@ class Flow:
         """`edge` names the prior's first `step_reach` frames of padding, which are kept at zero."""
         moved, kept = prior.split(2)
         for coupling in self.couplings:
-            moved, kept = kept, moved - coupling(kept, edge, speaker)
+            moved, kept = kept, coupling(kept, moved, edge, speaker)
         return moved.concat(kept, axis=0)
 
 
@@ -74,13 +82,13 @@ class ResBlock:
         self.steps = list(zip(*map(convs, stacks), strict=False))
         self.reach = sum(conv.reach for step in self.steps for conv in step)
 
-    def __call__(self, x: Tensor, activated: Tensor) -> Tensor:
-        """`activated` is the leaky ReLU of `x`, which a stage's blocks share."""
+    def __call__(self, x: Tensor, total: Tensor | None) -> Tensor:
+        """Its result is added to the `total` of the stage's other blocks."""
         for step in self.steps:
             y = x
-            for conv in step:
-                y = conv(activated if conv is self.steps[0][0] else y.leaky_relu(_SLOPE))
-            x = add(y, x)
+            for conv in step[:-1]:
+                y = conv(y, before=_leaky(_SLOPE))
+            x = step[-1](y, before=_leaky(_SLOPE), after=plus(x, total if step is self.steps[-1] else None))
         return x
 
 
@@ -125,13 +133,14 @@ class Generator:
             before, after = before - left, after - right
             return x.narrow(1, left, x.length - left - right)
 
-        x = self.pre(latent)
-        if self.speaker and speaker:
-            x = x + self.speaker(speaker)
+        x = self.pre(latent, after=plus(self.speaker(speaker) if self.speaker and speaker else None))
+        gain = 1.0  # turns the sum of a stage's blocks into their mean
         for (upsample, blocks), margin in zip(self.stages, self._margins, strict=False):
-            x = upsample(shed(x, margin).leaky_relu(_SLOPE))
+            x = upsample(shed(x, margin), before=_leaky(_SLOPE, gain))
             before, after = before * upsample.stride, after * upsample.stride
-            activated = x.leaky_relu(_SLOPE)
-            total = reduce(add, (block(x, activated) for block in blocks))
-            x = (join_rows(total) * (1 / len(blocks))).reshape(x.width, -1)
-        return shed(self.post(x.leaky_relu(0.01)), 0).reshape(-1).tanh()
+            total = blocks[0](x, None)
+            for block in blocks[1:]:
+                total = block(x, total)
+            x, gain = total, 1 / len(blocks)
+        x = self.post(x, before=_leaky(_LAST_SLOPE, gain))
+        return Before(Activation.TANH)(shed(x, 0).reshape(-1))

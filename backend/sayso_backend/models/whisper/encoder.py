@@ -1,13 +1,19 @@
 """Whisper's encoder. Shapes are in ggml's order."""
 
+from functools import reduce
+
 import numpy as np
 
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup, Weights
+from sayso_backend.engine.kernels.steps import (
+    Activation,
+    After,
+    plus,
+)
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.attention import split_heads
 from sayso_backend.layers.basic import LayerNorm
 from sayso_backend.layers.conv import convolve
 from sayso_backend.models.whisper.blocks import Attention, FeedForward
@@ -20,9 +26,11 @@ class StemConv:
         self.bias = weights.take("bias", outputs)
         self.stride = stride
 
-    def __call__(self, x: Tensor) -> Tensor:
-        kernel, bias = x.graph.read(self.kernel).permute(1, 0), x.graph.read(self.bias)
-        return convolve(x, kernel, bias, padding=(1, 1), stride=self.stride).gelu()
+    def __call__(self, x: Tensor, positions: Tensor | None = None) -> Tensor:
+        after = After(Activation.GELU, residuals=(positions,))
+        return convolve(
+            x, self.kernel, self.bias, padding=(1, 1), stride=self.stride, taps_first=True, after=after
+        )
 
 
 class EncoderBlock:
@@ -31,15 +39,18 @@ class EncoderBlock:
         self.attn = Attention(weights / "attn", stack)
         self.ffn = FeedForward(weights, stack)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        h = self.norm(x)
-        keys, values = self.attn.k(h), self.attn.v(h)
-        if x.graph.on_cpu:  # it reads a head's rows again for every 64 queries
-            keys, values = (split_heads(each, self.attn.head_width).contiguous() for each in (keys, values))
-        else:  # GPU kernels read F16, and would otherwise convert outside the budget
+    def __call__(self, x: Tensor, windows: int) -> Tensor:
+        h, attn = self.norm(x), self.attn
+        queries, keys, values = attn.q(h), attn.k(h), attn.v(h)
+        if not x.graph.on_cpu:  # GPU kernels read F16, and would otherwise convert outside the budget
             keys, values = keys.cast(DType.F16), values.cast(DType.F16)
-        x = x + self.attn(h, keys, values)
-        return x + self.ffn(x)
+        queries, keys, values = (
+            each.reshape(attn.head_width, -1, x.length // windows, windows).permute(0, 2, 1)
+            for each in (queries, keys, values)
+        )
+        mixed = queries.attend(keys, values, attn.head_width**-0.5, None).reshape(x.width, -1)
+        x = attn.out(mixed, after=plus(x))
+        return self.ffn(x, residual=x)
 
 
 class Encoder:
@@ -56,10 +67,11 @@ class Encoder:
         self.group.expect(self.encode, np.empty((2 * stack.positions, config.mels), np.float32))
 
     def encode(self, graph: Graph, mel: Tensor) -> Tensor:
-        """`[mels, 2 * positions]` to `[width, positions]`."""
-        x = self.conv2(self.conv1(mel))
-        x = x + graph.read(self.positions).narrow(1, 0, x.length)
+        """`[mels, 2 * positions, windows]` to `[width, positions * windows]`."""
+        windows, positions = mel.shape[2], graph.read(self.positions).narrow(1, 0, (mel.length + 1) // 2)
+        stems = (self.conv2(self.conv1(mel.narrow(2, index, 1)), positions) for index in range(windows))
+        x = reduce(lambda joined, stem: joined.concat(stem, axis=1), stems)
         for block in self.blocks:
             graph.pause()
-            x = block(x)
+            x = block(x, windows)
         return self.norm(x)

@@ -1,0 +1,72 @@
+"""What a kernel is told. `native/calls.h` declares the same structures, and says what each field means."""
+
+from ctypes import Structure, c_float, c_int32, c_int64, c_void_p, sizeof
+from typing import Any
+
+
+def _fields(kind: Any, names: str) -> list[tuple[str, Any]]:
+    return [(name, kind) for name in names.split()]
+
+
+class View(Structure):
+    _fields_ = [("data", c_void_p), ("strides", c_int64 * 3)]
+
+
+class Prologue(Structure):
+    _fields_ = [
+        *_fields(View, "scale shift"),
+        *_fields(c_float, "epsilon gain slope"),
+        ("activation", c_int32),
+    ]
+
+
+class Epilogue(Structure):
+    _fields_ = [
+        ("bias", View),
+        ("residuals", View * 2),
+        *_fields(c_float, "gain slope"),
+        ("activation", c_int32),
+    ]
+
+
+class Matrix(Structure):
+    _fields_ = [
+        ("stored", View),
+        *_fields(c_void_p, "to_float packed tap_mix"),
+        ("mapped_bytes", c_int64),
+        *_fields(c_int32, "inputs outputs taps points stored_taps tap_step input_step coarse"),
+    ]
+
+
+class Call(Structure):
+    _fields_ = [("tally", c_void_p), *_fields(View, "x y")]
+
+
+class RowsCall(Call):
+    _fields_ = [("before", Prologue), *_fields(c_int32, "width length")]
+
+
+class MomentsCall(Call):
+    _fields_ = _fields(c_int32, "width length parts")
+
+
+class ProductCall(Call):
+    _fields_ = [
+        ("matrix", Matrix),
+        ("before", Prologue),
+        ("after", Epilogue),
+        *_fields(c_void_p, "to_points from_points"),
+        *_fields(c_int32, "length steps stride dilation padding"),
+    ]
+
+
+class AttentionCall(Call):
+    _fields_ = [
+        *_fields(View, "keys values mask offsets key_bias offset_bias present"),
+        *_fields(c_int32, "width queries length heads key_heads batch"),
+        ("scale", c_float),
+    ]
+
+
+TALLY_BYTES = 17 * 64
+CALL_BYTES = TALLY_BYTES + sum(map(sizeof, (RowsCall, MomentsCall, ProductCall, AttentionCall)))

@@ -1,0 +1,55 @@
+"""Compiles the kernels into one library for each instruction set of this machine's architecture.
+
+`python native/build.py` builds them in the source tree, with warnings as errors. `CXX` and `CXXFLAGS`
+choose the compiler and add flags.
+"""
+
+import argparse
+import os
+import shlex
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+SOURCES = Path(__file__).parent
+LIBRARIES = SOURCES.parent / "backend" / "sayso_backend" / "engine" / "kernels"
+
+_AVX2 = "-mavx2 -mfma -mf16c"
+_NEON = {"neon": "-march=armv8.2-a+dotprod"}
+ROUTES = {
+    "x86_64": {"avx512": f"{_AVX2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni", "avx2": _AVX2},
+    "aarch64": _NEON,
+    "arm64": _NEON,
+}
+_FLAGS = "-std=c++17 -O3 -shared -fPIC -pthread -ffp-contract=fast -fno-math-errno -fno-strict-aliasing"
+
+
+def build(folder: Path = LIBRARIES, *, strict: bool = False) -> list[Path]:
+    """The libraries that were made: none on an architecture that has no route."""
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    target = subprocess.check_output([*compiler, "-dumpmachine"], text=True).partition("-")[0]
+    if target not in ROUTES:
+        return []
+    common = [*_FLAGS.split(), *shlex.split(os.environ.get("CXXFLAGS", ""))]
+    common += ["-Wall", "-Wextra", "-Werror"] if strict else []
+    probe = SOURCES / "probe.cpp"
+    kernels = sorted(set(SOURCES.glob("*.cpp")) - {probe})
+    jobs = {name: ["-fvisibility=hidden", *flags.split(), *kernels] for name, flags in ROUTES[target].items()}
+    jobs["probe"] = [probe]
+
+    def compile_one(name: str) -> Path:
+        # A running server has the old library mapped, so it is replaced and never written over.
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            made = Path(scratch) / f"lib{name}.so"
+            subprocess.run([*compiler, *common, *jobs[name], "-o", made], check=True)
+            return made.replace(folder / made.name)
+
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(compile_one, jobs))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=LIBRARIES)
+    build(parser.parse_args().folder, strict=True)
