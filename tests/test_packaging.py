@@ -55,3 +55,4 @@ def test_the_wheel_runs_the_main_job_outside_the_checkout(tmp_path, home):
             assert httpx.get(server.url + path, trust_env=False).content == file.read_bytes()
     assert word_error_rate(SENTENCES[2], heard.text) < 0.3
     assert list((tmp_path / "site").glob("sayso_backend/store/catalogue/piper_voices.txt"))
+    assert list((tmp_path / "site").glob("sayso_backend/engine/kernels/lib*.so"))

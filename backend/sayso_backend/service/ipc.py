@@ -72,6 +72,7 @@ class WorkerOptions:
 
     device: str
     threads: int
+    kernels: str
     vram_budget: int | None
     keep_warm: float
     close_after: float
