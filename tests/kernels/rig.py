@@ -100,18 +100,21 @@ class Rig:
         with taking("off"):
             (expected,) = compute(plain, plain_build(plain.weights), arguments)
 
-        group = group_of(self.folder / "kernel.gguf", weight, dtype)
-        function = build(group.weights)
+        def by_route(*calls, **options):
+            group = group_of(self.folder / f"{len(calls)}.gguf", weight, dtype)
+            function = build(group.weights)
 
-        def checked(graph, *tensors):
-            graph.exact = False  # as it would be if a function without weights had some
-            result = function(graph, *tensors)
-            assert kernel.encode() in {node.contents.name for node in graph.nodes()}
-            return result
+            def checked(graph, *tensors):
+                graph.exact = False  # as it would be if a function without weights had some
+                result = function(graph, *tensors)
+                assert kernel.encode() in {node.contents.name for node in graph.nodes()}
+                return result
 
-        with taking(self.route):
-            first, again = compute(group, checked, arguments, arguments, threads=self.pick(2, 3))
-            (alone,) = compute(group, checked, arguments, device="cpu-copy")
+            with taking(self.route):
+                return compute(group, checked, *calls, **options)
+
+        first, again = by_route(arguments, arguments, threads=self.pick(2, 3))
+        (alone,) = by_route(arguments, device="cpu-copy")
         np.testing.assert_array_equal(again, first)
         np.testing.assert_array_equal(alone, first)
         assert first.shape == expected.shape
