@@ -45,6 +45,12 @@ class BackendSettings(ServerSettings):
     weight_type: WeightType = Field(
         "auto", description="Type that models are converted to: auto, f32, f16, bf16, q8_0, q5_0 or q4_0."
     )
+    seed: int | None = Field(
+        None,
+        ge=0,
+        lt=2**64,
+        description="Seed for speech requests that give none. Default: a new one each time.",
+    )
     speech_language: str = Field(
         "", description="Language of text sent to one of OpenAI's voices without one. Default: detected."
     )
