@@ -27,12 +27,12 @@ LAYOUTS = {
     "A line is long enough to be wrapped near\nParis.": "A line is long enough to be wrapped near Paris.",
     "Shopping\nMilk\nEggs": "Shopping|Milk|Eggs",
     "a well-\nknown one": "a well-known one",
-    "# Title #\nText\n- one\n* [x] two\n1. three": "Title¶Text|one|two|1, three",
+    "# Title #\nText\n- one\n* [x] two\n1. three": "Title¶Text|one|two|one, three",
     "- An item that is over forty characters long\nNext": "An item that is over forty characters long|Next",
     "Title\n=====\n> quoted\n> words": "Title¶quoted words",
     "**Bold**, _it_, ~~old~~ `code` snake_case": "Bold, it, old code snake case",
     "A [link](https://x.org/a_(b)) ![cat](c.png)[^1]": "A link cat",
-    "| Name | Age |\n|:--|--:|\n| Ann | 5 |": "Name, Age|Ann, 5",
+    "| Name | Age |\n|:--|--:|\n| Ann | 5 |": "Name, Age|Ann, five",
     "Run:\n```sh\nmake\n# all\n```\nDone": "Run:¶make|# all¶Done",
     '<p>A <a href="x">b</a> &amp; c<br>d</p><!-- e --><p>caf&eacute;</p>': "A b and c|d¶café",
     "“Why?” she asked. “It’s so.” Fine.": '"Why?" she asked.|"It\'s so."|Fine.',
@@ -55,8 +55,12 @@ def test_nothing_to_pronounce(text):
 @pytest.mark.parametrize(
     ("language", "text", "expected"),
     [
-        ("de", "Dr. Ott kam am 3. Mai, z.B. für 5 €. Gut.", "Dr. Ott kam am 3. Mai, z.B. für 5 €.|Gut."),
-        ("pt-BR", "O **Sr. Lima** nasceu em 1984. Sim.", "O Sr. Lima nasceu em 1984.|Sim."),
+        (
+            "de",
+            "Dr. Ott kam am 3. Mai, z.B. für 5 €. Gut.",
+            "Doktor Ott kam am dritten Mai, zum Beispiel für fünf Euro.|Gut.",
+        ),
+        ("nl", "Dag **dhr. Smit**, z.g.a.n. voor 3,50. Ja.", "Dag dhr. Smit, z.g.a.n. voor 3,50.|Ja."),
         ("zh", "你好。「再见！」好", "你好。|「再见！」|好"),
         ("hi", "नमस्ते। ठीक है।", "नमस्ते।|ठीक है।"),
     ],
@@ -79,11 +83,11 @@ def test_long_sentences_are_cut_at_marks_then_spaces_then_anywhere():
         ({"new": "x", "New York": "the city"}, "new\nyork is new", "the city is x"),
         ({"cat": "dog", "dog": "cat dog"}, "cat dog", "dog cat dog"),
         ({"C++": "see pluses", ".NET": "dot net"}, "C++ and ASP.NET", "see pluses and ASP dot net"),
-        ({"x": r"\1 \g"}, "x", r"\1 \g"),
+        ({"x": r"\n \g"}, "x", r"\n \g"),
         ({"don": "Donald"}, "don't, Don", "don't, Donald"),
         ({"Dr.": "Drive", "❤️": "love"}, "I ❤️ Dr. Pepper", "I love Drive Pepper"),
         ({"cafe\u0301": "caff", "重庆": "崇庆"}, "Café 在重庆市", "caff 在崇庆市"),
-        ({f"w{n}": f"v{n}" for n in range(5000)}, "w4999 w5000", "v4999 w5000"),
+        ({f"w{n}": "known" for n in range(5000)}, "w4999 w5000", "known w five thousand"),
     ],
 )
 def test_pronunciations(entries, text, expected):
@@ -116,7 +120,7 @@ def test_later_text_is_not_read_until_it_is_needed():
 
 def test_a_long_paragraph_reads_like_its_sentences():
     text = "Dr. Lee paid $5 million on Jan. 5 for [the old house](https://x.org/a) nearby. "
-    said = "Doctor Lee paid 5 million dollars on January 5th for the old house nearby."
+    said = "Doctor Lee paid five million dollars on January fifth for the old house nearby."
     assert [s.text for s in split(text * 200)] == [said] * 200
 
 

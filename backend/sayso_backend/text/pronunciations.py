@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from sayso_backend.errors import InvalidRequest, LimitExceeded
-from sayso_backend.text.characters import MARKS, UNSPACED, plain, visible
+from sayso_backend.text.characters import INSERT, MARKS, UNSPACED, plain, speakable, visible
+from sayso_backend.text.ssml import Cue, Phonetic
+from sayso_backend.text.traced import Traced
 
 MAX_ENTRIES = 10_000
 MAX_KEY_CHARS = 100
@@ -17,6 +19,8 @@ GROWTH_FACTOR = 4
 
 # "Nguyen" is a whole word in "Nguyen's", but "don" is not one in "don't".
 _TOKEN = re.compile(rf"(?:[^\W_{UNSPACED}]|[{MARKS}])+(?:'[tT]\b)?|(?<=\w)'(?i:s|d|m|ll|re|ve)\b|.")
+_STOP = re.compile(r"\w[\w.]*[.!?](?!\S)")
+_IPA = re.compile(r"/ ?([^/]*[^/ ]) ?/")
 
 
 @dataclass(slots=True)
@@ -28,39 +32,50 @@ class _Node:
 
 
 class Pronunciations:
-    """Applies one list to the successive blocks of one text."""
+    """Applies one list to the successive sentences of one text."""
 
     def __init__(self, entries: Mapping[str, str]) -> None:
         if len(entries) > MAX_ENTRIES:
             raise _too_much(f"There are {len(entries):,} pronunciations; the limit is {MAX_ENTRIES:,}.")
         self._root = _Node()
         self._room = GROWTH_ALLOWANCE
+        self.stops: set[str] = set()  # words such as "dr." and "yahoo!", whose mark belongs to a key
         for key, value in entries.items():
             self._add(key, value)
 
-    def apply(self, text: str) -> str:
+    def apply(self, text: Traced, cues: dict[int, Cue]) -> Traced:
+        """A key whose value is IPA gives way to a sign, and is added to `cues`."""
         if not self._root.following:
             return text
         self._room += GROWTH_FACTOR * len(text)
-        tokens = _TOKEN.findall(text)
-        folded = [token.casefold() for token in tokens]
+        tokens = list(_TOKEN.finditer(text.text))
+        folded = [token[0].casefold() for token in tokens]
         spoken = []
-        start = 0
-        while start < len(tokens):
-            end, values = self._longest(folded, start)
-            written = "".join(tokens[start:end])
+        index = done = 0
+        while index < len(tokens):
+            following, values = self._longest(folded, index)
             if values:
-                value = values.get(written, values.get(written.lower(), next(iter(values.values()))))
-                self._spend(len(value) - len(written))
-                # A key such as ".NET" or "+" can touch its neighbours, which the value must not run into.
-                before = " " if start and tokens[start - 1].isalnum() and not written[0].isalnum() else ""
-                after = (
-                    " " if end < len(tokens) and tokens[end].isalnum() and not written[-1].isalnum() else ""
-                )
-                written = before + value + after
-            spoken.append(written)
-            start = end
-        return "".join(spoken)
+                start, end = tokens[index].start(), tokens[following - 1].end()
+                spoken += [text[done:start], self._said(text, start, end, values, cues)]
+                done = end
+            index = following
+        return Traced.joined([*spoken, text[done:]])
+
+    def _said(
+        self, text: Traced, start: int, end: int, values: dict[str, str], cues: dict[int, Cue]
+    ) -> Traced:
+        written, span = text.text[start:end], text[start:end].span
+        value = values.get(written, values.get(written.lower(), next(iter(values.values()))))
+        self._spend(len(value) - len(written))
+        if ipa := _IPA.fullmatch(value):
+            if span[0] in cues:  # several words of an alias or a formula share one place
+                return text[start:end]
+            cues[span[0]] = Phonetic(written if speakable(written) else ipa[1], ipa[1])
+            value = INSERT
+        # A key such as ".NET" or "+" can touch its neighbours, which the value must not run into.
+        before = " " if text.text[start - 1 : start].isalnum() and not written[0].isalnum() else ""
+        after = " " if text.text[end : end + 1].isalnum() and not written[-1].isalnum() else ""
+        return Traced.standing_for(before + value + after, span)
 
     def _add(self, key: str, value: str) -> None:
         if len(key) > MAX_KEY_CHARS or len(value) > MAX_VALUE_CHARS:
@@ -68,13 +83,14 @@ class Pronunciations:
                 f"The pronunciation of {key[:40]!r} is too long: the limits are {MAX_KEY_CHARS} characters "
                 f"for a word or phrase and {MAX_VALUE_CHARS:,} for what is said in its place."
             )
-        key = plain(visible(key)).strip()
+        key = _plain(key)
         if not key:
             raise InvalidRequest("A pronunciation needs a word or phrase to replace.", param="pronunciations")
+        self.stops.update(stop.casefold() for stop in _STOP.findall(key))
         node = self._root
         for token in _TOKEN.findall(key):
             node = node.following.setdefault(token.casefold(), _Node())
-        node.values[key] = plain(visible(value)).strip()
+        node.values[key] = _plain(value)
 
     def _longest(self, folded: list[str], start: int) -> tuple[int, dict[str, str]]:
         """The end and values of the longest key at `start`; with no such key, one token and no values."""
@@ -94,6 +110,12 @@ class Pronunciations:
             raise _too_much(
                 f"The pronunciations make the text more than {GROWTH_FACTOR + 1} times as long. Shorten them."
             )
+
+
+def _plain(text: str) -> str:
+    if text.isascii() and text.isprintable():  # most are, and a list can be long
+        return " ".join(text.split())
+    return plain(visible(Traced.written(text))).text.strip()
 
 
 def _too_much(message: str) -> LimitExceeded:

@@ -3,21 +3,36 @@
 import re
 from collections.abc import Callable, Iterable
 
-Match = re.Match[str]
+from sayso_backend.text.traced import Match, Replacement, Traced
+
+__all__ = ["Match", "Rewriter", "Rule", "any_of", "before", "follows", "rules"]
+
+Rule = tuple[str, Replacement]
+Rewriter = Callable[[Traced], Traced]
 
 
-def rules(*table: tuple[str, str | Callable[[Match], str]]) -> Callable[[str], str]:
+def rules(*table: Rule) -> Rewriter:
     """Compile (pattern, replacement) rows into one function from text to text."""
     compiled = [(re.compile(pattern), replacement) for pattern, replacement in table]
 
-    def rewrite(text: str) -> str:
+    def rewrite(text: Traced) -> Traced:
         for pattern, replacement in compiled:
-            text = pattern.sub(replacement, text)
+            text = text.sub(pattern, replacement)
         return text
 
     return rewrite
 
 
 def any_of(words: Iterable[str]) -> str:
-    """A pattern for any of `words`, trying the longest first."""
-    return "(?:" + "|".join(map(re.escape, sorted(words, key=len, reverse=True))) + ")"
+    """A pattern for any of `words`, trying the longest first. With no words, it never matches."""
+    return "(?:" + ("|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)") + ")"
+
+
+def before(match: Match) -> str:
+    """The few words that lead up to a match."""
+    return match.string[max(0, match.start() - 60) : match.start()]
+
+
+def follows(match: Match, pattern: str) -> bool:
+    """Whether a match comes straight after `pattern`. Unlike a lookbehind, it may be of any width."""
+    return bool(re.search(rf"(?:{pattern})$", before(match)))

@@ -1,6 +1,6 @@
 """What the text front end hands to a voice: sentences, the words in them, and the pauses between them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 Ending = Literal["clause", "sentence", "paragraph"]
@@ -33,7 +33,9 @@ class Sentence:
     text: str  # ready to phonemise or tokenise; always has something to pronounce
     ends: Ending  # "clause" is part of a sentence, cut for its length, a pause or a change of manner
     progress: float  # share of the input consumed; 0 from a `Reader`, which cannot know it
-    words: tuple[Word, ...] = ()
+    words: tuple[Word, ...] = field(
+        default=(), compare=False
+    )  # equal sentences sound alike, wherever they stood
     manner: Manner = Manner()
 
 
