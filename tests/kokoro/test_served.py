@@ -64,8 +64,6 @@ def test_the_shortest_inputs_give_audio(served):
 @pytest.mark.parametrize(
     ("fields", "param", "cause"),
     [
-        ({"voice": "jf_alpha"}, "voice", "cannot speak Japanese"),
-        ({"language": "zh-CN"}, "language", "cannot speak Chinese"),
         ({"language": "de"}, "language", "cannot speak 'de'"),
         ({"voice": "af_hart"}, "voice", "af_heart"),
         ({"voice": "af_heart:2"}, "voice", "no speaker '2'"),

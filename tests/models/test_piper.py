@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.models.piper import vocoder
 from sayso_backend.store.pull import convert
@@ -159,7 +160,7 @@ def with_speakers(source, target):
     graph.CopyFrom(onnx.helper.make_graph(nodes, "speakers", graph.input, graph.output, graph.initializer))
     onnx.save(model, target)
     config = json.loads(source.with_suffix(".onnx.json").read_text())
-    config |= {"num_speakers": 3, "speaker_id_map": {"low": 0, "mid": 1, "high": 2}}
+    config |= {"num_speakers": 3, "speaker_id_map": {"low": 0, "mid": 1, "high": 2}, "default_speaker_id": 2}
     target.with_suffix(".onnx.json").write_text(json.dumps(config), encoding="utf-8-sig")
     return target
 
@@ -171,6 +172,10 @@ def test_each_speaker_agrees_and_differs_from_the_others(tmp_path):
         assert max(pair.errors(SENTENCES[5], speaker).values()) < 1e-3
         openings.add(pair.pieces[0].tobytes())
     assert len(openings) == 2
+    rng = np.random.default_rng(0)
+    default = run(pair.model, lambda hold: pair.model.draft(hold, [1, 0, 14, 0, 2], PLAIN_STYLE, rng))
+    file = ModelFile(tmp_path / "voice.gguf")
+    assert np.array_equal(default.speaker, file.rows(file.tensor("emb_g.weight", None, 3))[2])
     assert pair.model.check_style(replace(PLAIN_STYLE, speaker="0"))
     with pytest.raises(InvalidRequest, match="no speaker '3'; it has low, mid, high"):
         pair.model.check_style(replace(PLAIN_STYLE, speaker="3"))

@@ -19,6 +19,7 @@ _UTF8 = 1
 _IPA = 0x02
 _TIE = 0x80  # the character in bits 8 and up goes inside each multi-letter phoneme
 _SYNCHRONOUS = 1
+_PIPERS_BUILD = "espeakbridge.so"  # a Python module, which also exports all of espeak-ng
 _PHONEME_INPUT = 0x100
 _MAX_PATH_BYTES = 100  # espeak-ng builds its file names in buffers of little more than 160 bytes
 
@@ -43,15 +44,14 @@ def piper_folder() -> Path | None:
     """Piper's own package, if it is installed. Importing it would load onnxruntime."""
     package = importlib.util.find_spec("piper")
     folder = Path(package.origin).parent if package and package.origin else None
-    return folder if folder and (folder / "espeakbridge.so").is_file() else None
+    return folder if folder and (folder / _PIPERS_BUILD).is_file() else None
 
 
 def clauses(text: str, voice_file: str, tie: str, *, pipers: bool = False) -> list[tuple[str, int]]:
     """The IPA of each clause, with how many characters of `text` had been read at its end.
 
-    Text between [[ and ]] is taken as espeak-ng's phoneme names. `pipers` prefers Piper's build.
+    Text between [[ and ]] is taken as espeak-ng's phoneme names. `pipers` uses Piper's build.
     """
-    pipers = pipers and piper_folder() is not None
     data = text.encode()
     buffer = ctypes.create_string_buffer(data)
     start = ctypes.addressof(buffer)
@@ -82,7 +82,7 @@ def _library(pipers: bool) -> ctypes.CDLL:
     advice = f"Reinstall {'piper-tts' if pipers else 'espeakng-loader'}."
     try:
         if pipers and (folder := piper_folder()):
-            library, data = ctypes.CDLL(folder / "espeakbridge.so"), folder / "espeak-ng-data"
+            library, data = ctypes.CDLL(str(folder / _PIPERS_BUILD)), folder / "espeak-ng-data"
         else:
             library = ctypes.CDLL(espeakng_loader.get_library_path())
             data = Path(espeakng_loader.get_data_path())

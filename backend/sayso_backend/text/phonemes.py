@@ -18,7 +18,7 @@ from sayso_backend.text.languages import language_code
 from sayso_backend.text.scripts import romanized
 
 # NUL would end the text, and U+0001 opens an embedded command. Surrogates cannot be encoded.
-_NOT_TEXT = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
+NOT_TEXT = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff]+")
 _LANGUAGE_SWITCH = re.compile(r"\([^()]*\)")
 # Piper's voices learnt no mark for an ellipsis, a danda or CJK punctuation, so those leave only a space.
 _MARKS = dict(zip(".,?!:;،؟؛—–", ".,?!:;,?;;;", strict=True))
@@ -42,10 +42,10 @@ _CLOSERS = " )]}\"'”’»"
 def phonemize(text: str, voice: str, *, tie: str = "", pipers: bool = False) -> str:
     """IPA with stress marks, words separated by spaces, and the marks , . ? ! : ; kept in place.
 
-    `tie` is the character to put inside phonemes of several letters. `pipers` prefers Piper's espeak-ng.
+    `tie` is the character to put inside phonemes of several letters. `pipers` uses Piper's espeak-ng.
     """
     voice_file = _known_voice_file(voice)
-    text = _NOT_TEXT.sub(" ", romanized(text, voice)).strip()
+    text = NOT_TEXT.sub(" ", romanized(text, voice)).strip()
     text = _RARE_LATIN.sub(lambda match: _sayable(match[0], voice_file), text)
     text = _PHONEME_INPUT.sub(" ", text)
     text = _STRAY_HYPHEN.sub(" ", text)

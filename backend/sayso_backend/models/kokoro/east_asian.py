@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.text.languages import language_name
+from sayso_backend.text.phonemes import NOT_TEXT
 from sayso_backend.text.scripts import romanized
 
 # What each extra installs.
@@ -31,7 +32,8 @@ def require(language: str, param: str) -> None:
 
 def read(text: str, language: str, english: Callable[[str], str]) -> str:
     """The maker's code would pass Latin letters on as if they were phonemes, so `english` reads those."""
-    text = _LONG_NUMBER.sub(lambda match: " ".join(match[0]), romanized(text, language))
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), NOT_TEXT.sub(" ", romanized(text, language)))
+    text = _LONG_NUMBER.sub(lambda match: " ".join(match[0]), text)
     sounds = [
         english(part) if number % 2 else _reader(language)(part)[0]
         for number, part in enumerate(_LATIN.split(text))

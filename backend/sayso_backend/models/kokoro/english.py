@@ -21,6 +21,7 @@ _CHUNK = re.compile(rf"(?P<word>{_IN_WORD}+(?:(?:[-.'’]|(?<=\d)[,:](?=\d)){_IN
 _LETTERS = re.compile(r"[A-Za-z](?:[-.][A-Za-z])+")
 _PLAIN = re.compile(r"[A-Za-z]+(?:['.-][A-Za-z]+)*")
 _LONGEST_WORD = 60
+_RARELY_A_VERB = 1  # log-odds against it, for the homographs that only the lexicon lists
 # Kinds of word around "that".
 _OPENS_A_CLAUSE = {
     "the", "a", "possessive", "her", "this", "these", "we", "he", "you", "it", "name", "plural", "people",
@@ -32,7 +33,8 @@ _BEFORE_A_NOUN = {"stop", "preposition", "of", "to", "by", "as", "time", "do", "
 def english_pieces(sentence: str, language: str, ipa: Overrides = ()) -> list[Piece]:
     """Read from the end, because a small word's sound depends on the sound that follows it."""
     reader = _Reader(sentence, language)
-    pieces, following = [], ""  # the next sound; none before a pause
+    pieces: list[Piece] = []
+    following = ""  # the next sound; none before a pause
     for start, end, kind, given in reversed(list(_chunks(sentence, ipa))):
         if given is not None:
             piece = Piece(given, (start, end), given=True)
@@ -105,7 +107,7 @@ class _Reader:
         entry = look_up(word, self._accent) or {}
         roles = [] if following else ["None"]
         if len(entry) > 1:
-            is_verb = verb_odds(word, self._kinds, index) > 0
+            is_verb = verb_odds(word, self._kinds, index) > _RARELY_A_VERB
             roles += ["VERB"] if is_verb else ["NOUN", "ADJ"]
         return word_sound(word, roles, self._accent)
 
@@ -133,7 +135,7 @@ class _Reader:
                 return "ɪn" if following and after not in ("preposition", "and", "to") else "ˈɪn"
             case "used" if after == "to" and before not in ("is", "are", "be", "noun", "plural", "comma"):
                 return word_sound(word, ("VBD",), self._accent)
-            case "that" if _points(before, after):
+            case "that" | "that's" if word.endswith("s") or _points(before, after):
                 return word_sound(word, ("DT",), self._accent)
         return None
 
@@ -168,7 +170,7 @@ def _nearest(word: str, wanted: str, rivals: frozenset[str], language: str) -> s
 
 def _outline(sound: str) -> str:
     """What tells readings apart: the main stress counts double, and weak vowels are all one."""
-    return re.sub("[ᵊᵻɐ]", "ə", sound.replace("ˌ", "").replace("ɾ", "T")).replace("ˈ", "ˈˈ")
+    return re.sub("əw|[ᵊᵻɐɪiʊ]", "ə", sound.replace("ˌ", "").replace("ɾ", "T")).replace("ˈ", "ˈˈ")
 
 
 @functools.lru_cache(maxsize=512)

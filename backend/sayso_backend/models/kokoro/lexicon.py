@@ -1,14 +1,13 @@
 """The English dictionaries that Kokoro was trained with, from its maker's package, misaki.
 
 They are sorted JSON with one entry a line, so they are searched where they lie. Parsed, they would take
-more memory than the model's text side.
+tens of megabytes.
 """
 
 import bisect
 import functools
 import importlib.util
 import json
-import mmap
 from pathlib import Path
 
 # A word's phonemes by its part of speech, with "DEFAULT" for any other and "None" for before a pause.
@@ -16,7 +15,7 @@ from pathlib import Path
 Entry = dict[str, str | None]
 
 _ENTRY = b'\n  "'
-_LONGEST_ENTRY_BYTES = 1000
+_WINDOW_BYTES = 1024  # holds any two entries
 
 
 @functools.cache
@@ -29,34 +28,28 @@ def folder() -> Path | None:
 @functools.lru_cache(maxsize=2048)
 def look_up(word: str, accent: str) -> Entry | None:
     """`accent` is "us" or "gb". A capital at the start makes no difference, unless both forms are listed."""
-    forms = [word]
+    data, forms = folder(), [word]
+    assert data
     if len(word) > 1 and (word.islower() or word == word.capitalize()):
         forms.append(word.capitalize() if word.islower() else word.lower())
     for grade in ("gold", "silver"):
         for form in forms:
-            if entry := _find(_mapped(f"{accent}_{grade}.json"), form.encode()):
+            if entry := _find(data / f"{accent}_{grade}.json", form.encode()):
                 return entry
     return None
 
 
-def _find(data: mmap.mmap, word: bytes) -> Entry | None:
-    def key_before(place: int) -> bytes:
-        start = data.rfind(_ENTRY, 0, place) + len(_ENTRY)
-        return data[start : data.find(b'"', start)] if start >= len(_ENTRY) else b""
+def _find(path: Path, word: bytes) -> Entry | None:
+    with path.open("rb", buffering=0) as file:
 
-    place = bisect.bisect_left(range(len(data)), word, key=key_before)
-    if key_before(place) != word:
+        def entry_after(place: int) -> list[bytes]:
+            """The next key, and what follows it."""
+            file.seek(place)
+            return (file.read(_WINDOW_BYTES).partition(_ENTRY)[2] or b"\xff").split(b'": ', 1)
+
+        place = bisect.bisect_left(range(path.stat().st_size), word, key=lambda at: entry_after(at)[0])
+        key, *rest = entry_after(place)
+    if key != word:
         return None
-    start = place + len(word) + len(b'": ')
-    value, _ = json.JSONDecoder().raw_decode(
-        data[start : start + _LONGEST_ENTRY_BYTES].decode(errors="ignore")
-    )
+    value, _ = json.JSONDecoder().raw_decode(rest[0].decode(errors="ignore"))
     return value if isinstance(value, dict) else {"DEFAULT": value}
-
-
-@functools.cache
-def _mapped(name: str) -> mmap.mmap:
-    data = folder()
-    assert data
-    with (data / name).open("rb") as file:
-        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

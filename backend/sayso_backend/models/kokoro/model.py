@@ -26,13 +26,14 @@ from sayso_backend.models.kokoro.config import (
 )
 from sayso_backend.models.kokoro.phonemes import VOICE_LANGUAGES, espeak_language, pronounced
 from sayso_backend.models.kokoro.text_side import ALBERT_EMBEDDING, Albert, ContentEncoder, ProsodyPredictor
-from sayso_backend.models.kokoro.timing import cuts, paced
+from sayso_backend.models.kokoro.timing import cuts, onsets, paced
 from sayso_backend.models.kokoro.vocoder import Decoder, Generator
 from sayso_backend.models.kokoro.voices import read_voice, style_vectors
 from sayso_backend.models.spelling import spelt
 from sayso_backend.text.ipa import Overrides
 
 BOUNDARY = "$"
+SILENT = BOUNDARY + ";:,.!?—…”)"
 
 # In frames. The generator's memory grows by half a megabyte with each, so it takes a long sentence
 # in windows. They overlap by its reach, and fade into each other for one frame.
@@ -49,7 +50,7 @@ class Score:
     energy: Floats
     timbre: Floats
     source: Floats  # (samples,)
-    durations: Array  # of each symbol, in frames
+    onsets: Array  # the frame at which each symbol is heard, and the last one's end
 
 
 class Kokoro:
@@ -113,7 +114,7 @@ class Kokoro:
         return spelt(pieces, self._ids.keys() - {BOUNDARY}, MAX_PHONEMES, encode)
 
     def symbol_times(self, draft: Score) -> Floats:
-        return np.cumsum([0, *draft.durations], dtype=np.float32) * (FRAME_SAMPLES / SAMPLE_RATE)
+        return draft.onsets.astype(np.float32) * (FRAME_SAMPLES / SAMPLE_RATE)
 
     async def analyse(
         self, lease: Lease[None], symbols: Sequence[int], manner: Floats
@@ -137,7 +138,8 @@ class Kokoro:
             pitch, energy = await self.prosody.contours(lease, np.repeat(features, frames, axis=0), manner)
         noise = rng.standard_normal(int(frames.sum()) * FRAME_SAMPLES, np.float32)
         source = self.excite(self._finite(pitch), noise)
-        return Score(np.repeat(content, frames, axis=0), pitch, energy, timbre, source, frames)
+        heard = onsets(frames, np.isin(symbols, [self._ids.get(mark, -1) for mark in SILENT]))
+        return Score(np.repeat(content, frames, axis=0), pitch, energy, timbre, source, heard)
 
     def excite(self, pitch: Floats, noise: Floats) -> Floats:
         gains, offset = self._file.rows(self._gains)[0], self._file.rows(self._offset).item()

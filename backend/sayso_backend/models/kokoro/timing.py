@@ -7,6 +7,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import Array, Floats
 
 _SCALES = np.arange(4097) / 1024
+_LAG = 2  # frames
 
 
 def paced(durations: Floats, speed: float, most: int) -> Array:
@@ -25,6 +26,16 @@ def paced(durations: Floats, speed: float, most: int) -> Array:
         return natural
     fitting = bisect.bisect_right(_SCALES, wanted, key=lambda scale: frames(scale).sum())
     return frames(_SCALES[max(fitting - 1, 0)])
+
+
+def onsets(frames: Array, pauses: Array) -> Array:
+    """The frame at which each symbol is heard, and then the total. `pauses` is true for the silent symbols.
+
+    Kokoro learnt durations that lag behind its sound, and gives a pause's silence to the phoneme before it.
+    """
+    ends = frames.cumsum()
+    heard = np.where(pauses[1:], np.minimum(frames[:-1], _LAG), np.maximum(frames[:-1] - _LAG, 0))
+    return np.concatenate([[0], (ends - frames)[:-1] + heard, ends[-1:]])
 
 
 def cuts(energy: Floats, most: int) -> list[int]:

@@ -14,7 +14,7 @@ def word_sound(word: str, roles: Sequence[str], accent: str) -> str | None:
     """`roles` are the keys of a lexicon entry that apply, best first. None leaves the word to espeak-ng."""
     sound = _listed(word, roles, accent)
     if sound is None and word.isupper() and word.isalpha():
-        sound = _listed(word.lower(), roles, accent) if len(word) > 3 else None
+        sound = _listed(word.lower(), roles, accent) if len(word) > 2 else None
         if sound is None and len(word) <= _LONGEST_INITIALISM:
             return letters(word, accent)
     if sound is None:

@@ -10,15 +10,27 @@ from sayso_backend.capabilities.synthesis import Run
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.models.spelling import spelt
+from sayso_backend.text import espeak
 from sayso_backend.text.alignment import pieces
-from sayso_backend.text.ipa import Overrides, overrides
+from sayso_backend.text.ipa import VOWELS, Overrides, overrides
 from sayso_backend.text.languages import language_code, language_name
 from sayso_backend.text.phonemes import espeak_voice, phonemize
 
 PAD, BEGIN, END = "_^$"
 
-# Piper's build of espeak-ng reads these differently from the release.
-_REVISED = {"es", "eu", "it", "pt", "sv", "zh"}
+# Piper's build of espeak-ng reads these languages differently from the release. Without that build, rules
+# make up the difference where it is regular.
+_VOWEL = f"[{VOWELS}]"
+_GLIDE = re.compile(f"(?:(?<=i)|(?<=iː))(?= ?[ˈˌ]?{_VOWEL})"), "ʲ"
+_TAP = re.compile(f"(?<!{_VOWEL})(?<!{_VOWEL}ː)r(?!ɾ)|r(?!ɾ|[ˈˌ]?{_VOWEL})"), "ɾ"
+_REVISIONS = {
+    "es": [_GLIDE, (re.compile(r"(?<=\bsˈe)r\b"), "ɾ")],
+    "eu": [_GLIDE],
+    "it": [_GLIDE, _TAP],
+    "pt": [],
+    "sv": [],
+    "zh": [],
+}
 _ARABIC_LETTER, _ARABIC_VOWEL = re.compile("[\u0621-\u064a]"), re.compile("[\u064b-\u0652]")
 _TASHKEEL_THRESHOLD = 0.8  # Piper's
 
@@ -50,21 +62,27 @@ class Alphabet:
 
     def spell(self, sentence: str, voice: str, ipa: Overrides, limit: int, *, words: bool) -> list[Run]:
         def pronounce(text: str) -> str:
-            text = _vowelled(text) if voice == self.language == "ar" else text
-            return unicodedata.normalize(
-                "NFD", phonemize(text, voice, pipers=language_code(voice) in _REVISED)
-            )
+            return as_piper_reads(_vowelled(text) if voice == self.language == "ar" else text, voice)
 
         given = overrides(sentence, ipa, voice)
         found = spelt(pieces(sentence, pronounce, given, words=words), self._phonemes, limit, self._encode)
         return [replace(run, phonemes=run.phonemes.replace("c\u0327", "ç")) for run in found]
 
     def _encode(self, run: str) -> tuple[list[int], list[int]]:
-        """A pad follows every symbol but the last."""
+        """A pad goes between every two symbols. A sound starts in the pad before it."""
         symbols = self._symbol.findall(run)
-        places = [2 * number for number, symbol in enumerate([*symbols, END], 1) for _ in symbol]
+        places = [2 * number + 1 for number, symbol in enumerate([*symbols, END]) for _ in symbol]
         padded = [self._ids[each] for symbol in (BEGIN, *symbols) for each in (symbol, PAD)]
         return [*padded, self._ids[END]], places
+
+
+def as_piper_reads(text: str, voice: str) -> str:
+    code = language_code(voice)
+    pipers = code in _REVISIONS and espeak.piper_folder() is not None
+    ipa = phonemize(text, voice, pipers=pipers)
+    for pattern, replacement in () if pipers else _REVISIONS.get(code, ()):
+        ipa = pattern.sub(replacement, ipa)
+    return unicodedata.normalize("NFD", ipa)
 
 
 def _vowelled(text: str) -> str:

@@ -46,8 +46,15 @@ def homographs(sentence: str) -> Iterator[Homograph]:
         cued = (sound for sound, pattern in entry.cues if re.search(rf"(?<!\S)(?:{pattern})(?!\S)", context))
         sound = next(cued, entry.verb if is_verb else entry.usual)
         rivals = {entry.usual, entry.verb, *(sound for sound, _ in entry.cues)} - {sound}
-        inflected = _with_s if ending else str
-        yield Homograph(*match.span(), inflected(sound), frozenset(map(inflected, rivals)))
+        others = frozenset(_inflected(rival, ending) for rival in rivals)
+        yield Homograph(*match.span(), _inflected(sound, ending), others)
+
+
+def readings(word: str) -> tuple[str, str]:
+    """A homograph's usual sound, and its sound as a verb."""
+    stem, ending = _stem(word.lower())
+    entry = _entry(stem)
+    return _inflected(entry.usual, ending), _inflected(entry.verb, ending)
 
 
 def _stem(word: str) -> tuple[str, str]:
@@ -67,7 +74,9 @@ def _context(tokens: Sequence[str], kinds: Sequence[str], index: int) -> str:
     return f"{' '.join(words)} #after-{before[0]} #before-{after[0]}" + ("" if is_past else " #no-past")
 
 
-def _with_s(sound: str) -> str:
+def _inflected(sound: str, ending: str) -> str:
+    if not ending:
+        return sound
     return sound + ("I#z" if sound[-1] in "szSZ" else "s" if sound[-1] in "ptkfT" else "z")
 
 

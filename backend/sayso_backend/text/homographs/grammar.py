@@ -1,7 +1,7 @@
 """Whether an English word is used as a verb, from the kinds of word around it.
 
-Each clue in the neighbourhood adds its weight to the word's own log-odds of being a verb. A general tagger
-would cost more memory than a voice does, and this is the only question that pronunciation has for it.
+Each clue in the neighbourhood adds its weight to the word's own log-odds of being a verb. This is the only
+question that pronunciation has for a tagger, and a general one would cost tens of megabytes.
 """
 
 import functools
@@ -25,6 +25,8 @@ _FINITE = {"modal", "do", "is", "are", "have", "has", "verb", "verbs", "past"}
 _CLAUSE_EDGES = {"stop", "but", "who", "what", "that"}
 _NOUNS = {"noun", "plural", "name", "people"}
 _MODIFIERS = {"adjective", "noun", "name", "ed", "ing", "participle", "hyphen", "number", "degree"}
+# The corpus seldom has a rare verb such as "to subject", so the fit makes too little of these.
+_DECISIVE = ("we *", "he _s", "modal _", "who *", "* object", "verbless ... plural _ ... verbless")
 OPEN_KINDS = _NOUNS | {"adjective", "verb", "verbs", "before_to"}
 # What these mean for the next word depends on the word before them.
 _TWO_FACED = _NOUNS | _MODIFIERS | {"to", "and", "comma", "that", "her", "it", "you", "not", "all", "object"}
@@ -71,12 +73,13 @@ def clues(token: str, kinds: Sequence[str], index: int) -> Iterator[str]:
         yield f"{before[1]} {left} {word}"
     if right in _TWO_FACED:
         yield f"* {right} {after[1]}"
-    if left in ("stop", "to", "and", "comma"):
+    if left in ("stop", "to", "and", "comma", "plural", "noun"):
         yield f"{left} {word} {right}"
     if left in _NOUNS | {"stop", "and", "comma"}:
         place = "subject" if left in _NOUNS else left
         yield f"{place} {word} ... {_verb_in(after)}"
         yield f"{_verb_in(before)} ... {place} {word}"
+        yield f"{_verb_in(before)} ... {left} {word} ... {_verb_in(after)}"
         opener = next(kind for kind in before[1:] if kind not in _MODIFIERS)
         yield f"{opener} ... {place} {word}"
 
@@ -105,4 +108,5 @@ def _listed() -> dict[str, str]:
 
 @functools.cache
 def _weights() -> dict[str, float]:
-    return {clue: float(weight) for weight, clue in (line.split(None, 1) for line in table("clues.txt"))}
+    weights = {clue: float(weight) for weight, clue in (line.split(None, 1) for line in table("clues.txt"))}
+    return weights | {clue: weights.get(clue, 0) + 2 for clue in _DECISIVE}
