@@ -6,14 +6,13 @@ from tests.qwen3_tts.conftest import one_thread, tiny  # noqa: F401
 
 @pytest.fixture
 def batches(monkeypatch):
-    """The number of requests in each shared step."""
-    sizes, run = [], Batcher._run
+    """The number of calls in each batch."""
+    sizes, complete = [], Batcher._complete
 
-    async def counted(batcher, steps):
-        await run(batcher, steps)
-        sizes.append(sum(step.outputs is not None for step in steps))
+    async def counted(batcher, batch):
+        if is_done := await complete(batcher, batch):
+            sizes.append(len(batch))
+        return is_done
 
-    monkeypatch.setattr(Batcher, "_run", counted)
-    monkeypatch.setattr("sayso_backend.engine.leases._SLICE_SECONDS", 0)  # so that no clock orders the steps
-    monkeypatch.setattr("sayso_backend.engine.scheduler.batcher._GATHER_SECONDS", 20)
+    monkeypatch.setattr(Batcher, "_complete", counted)
     return sizes

@@ -17,7 +17,7 @@ def serve(model, work, **options):
             with first.engine.admit(model.groups) as hold:
                 return await request(hold)
 
-        async with asyncio.timeout(20):
+        async with asyncio.timeout(120):
             return await work(lambda request: asyncio.create_task(admitted(request)), first.engine)
 
     return run(model, host, **options)

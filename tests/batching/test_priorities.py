@@ -1,19 +1,29 @@
 """Time slices on a real engine. The order of turns is tested with the policy."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
+from sayso_backend.engine import leases
 from sayso_backend.engine.scheduler.policy import LONG_SECONDS
 from tests.engine.tiny import INPUT, Rig, write
 
 
 @pytest.mark.parametrize("same_group", [False, True])
 def test_a_short_request_gets_most_slices_and_long_ones_still_get_some(tmp_path, monkeypatch, same_group):
-    monkeypatch.setattr("sayso_backend.engine.leases._SLICE_SECONDS", 0)
+    done = []
+
+    async def one_round(seconds):
+        await asyncio.sleep(0)
+
+    # A clock on which every graph takes 20 ms, and nothing else takes any time.
+    monkeypatch.setattr(leases, "time", SimpleNamespace(monotonic=lambda: 0.02 * len(done)))
+    monkeypatch.setattr(leases, "asyncio", SimpleNamespace(sleep=one_round))
 
     async def long_graphs_during_a_request(served):
-        rig, done = Rig(write(tmp_path / f"{served}.gguf"), parallel=8), []
+        rig = Rig(write(tmp_path / f"{served}.gguf"), parallel=8)
+        done.clear()
 
         async def request(phase, served, graphs):
             with rig.engine.admit(rig.groups) as hold:

@@ -5,9 +5,8 @@ import asyncio
 import numpy as np
 import pytest
 
-from sayso_backend.models.whisper.decoding import Decoding
 from sayso_backend.store.pull import convert
-from tests.batching.support import assert_same_logits, serve, until
+from tests.batching.support import assert_same_logits, serve, together, until
 from tests.support.engines import open_model
 from tests.support.speech import checkpoint
 
@@ -23,16 +22,15 @@ class Reader:
 
     async def __call__(self, hold):
         self.timeline, tokens = hold.timeline, self.tokens
-        async with hold.lease(self.model.decoder.states, "generate") as lease:
-            decoding = Decoding(self.model.decoder, self.model.vocabulary, lease)
-            await decoding.hear(self.audio)
-            await decoding.predict(tokens[:3], 0)
-            for position in range(3, len(tokens)):
-                self.logits += [*await decoding.predict([tokens[position]], position)]
-            if start := self.back_to:
-                self.logits += [*await decoding.predict([11], start)]  # trimmed within the batch
-                self.logits += [*await decoding.predict([12, 13], start + 1, [1])]  # copied out of it
-                self.logits += [*await decoding.predict([14], start + 3)]
+        async with (decoder := self.model.decoder).sequence(hold, 200, len(self.audio)) as sequence:
+            await sequence.hear(decoder.project, self.audio)
+            await decoder.read(sequence, tokens[:3])
+            for token in tokens[3:]:
+                self.logits += [*await decoder.predict(sequence, [token])]
+            if self.back_to:
+                sequence.trim(self.back_to)
+                for fed in ([11], [12, 13], [14]):
+                    self.logits += [*await decoder.predict(sequence, fed)]
 
 
 @pytest.fixture(scope="module")
@@ -41,15 +39,16 @@ def model(tmp_path_factory):
     return open_model(path)
 
 
-def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(model, batches):
-    cases = [(0, 1500, 26), (1, 384, 12, 7), (2, 448, 20), (3, 640, 8)]
+@pytest.mark.parametrize("device", ["cpu", "cpu-copy"])
+def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(model, batches, device):
+    cases = [(0, 1500, 60), (1, 384, 30, 7), (2, 448, 20), (3, 640, 8)]
     alone, batched = ([Reader(model, *case) for case in cases] for _ in range(2))
     first, second, doomed, late = batched
 
     async def work(start, engine):
         for reader in alone:
             await start(reader)
-        assert not batches
+        assert set(batches) == {1}
         tasks = [start(first)]
         await until(lambda: len(first.logits) >= 2)
         tasks.append(start(second))
@@ -59,9 +58,39 @@ def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(model, b
         await asyncio.gather(*tasks, start(late))
         return victim.cancelled()
 
-    assert serve(model, work)
+    assert serve(model, work, device=device)
     for ours, own in zip(batched, alone, strict=True):
         assert_same_logits(ours.logits, own.logits[: len(ours.logits)] if ours is doomed else own.logits)
         assert ours.timeline.steps_shared
     assert len(doomed.logits) < 10
     assert {2, 3} <= set(batches)
+
+
+def test_the_pool_holds_the_rows_of_those_who_run_and_not_of_the_queue(model):
+    pool, peaks = model.decoder.pool, []
+
+    async def request(hold):
+        async with model.decoder.sequence(hold, 448, 1500):
+            await asyncio.sleep(0)
+            peaks.append((pool.size + pool.borrowed) / pool.size)
+
+    together(model, [request] * 64, device="cpu-copy", parallel=4)
+    assert (len(peaks), max(peaks)) == (64, pytest.approx(4, abs=0.1))
+
+
+def test_under_a_budget_sequences_wait_for_rows_and_the_budget_holds(model, batches):
+    cases = [(seed, 1500, 8) for seed in range(4)]
+    alone, squeezed = ([Reader(model, *case) for case in cases] for _ in range(2))
+    together(model, alone, device="cpu-copy", parallel=1)
+    budget = sum(block.size for block in model.decoder.group.blocks) + 5 * model.decoder.pool.size
+    used = []
+
+    async def work(start, engine):
+        tasks = [start(reader) for reader in squeezed]
+        await until(lambda: used.append(engine.policy.used) or all(task.done() for task in tasks))
+
+    serve(model, work, device="cpu-copy", budget=budget + model.encoder.group.size)
+    for ours, own in zip(squeezed, alone, strict=True):
+        assert_same_logits(ours.logits, own.logits)
+    assert 1 < max(batches) < 4
+    assert max(used) <= budget + model.encoder.group.size

@@ -7,10 +7,13 @@ import pytest
 
 from sayso_backend.decoding.generation import Generator
 from sayso_backend.engine.cache.prefill_cache import PrefillCache
-from sayso_backend.engine.cache.snapshots import Snapshot
+from sayso_backend.engine.cache.snapshot import Snapshot
+from sayso_backend.engine.devices.device import Device
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.scheduler import steps
+from sayso_backend.engine.scheduler.stages import as_one_graph
 from sayso_backend.errors import ModelFileError
 from tests.batching.support import assert_same_logits, serve, together, until
 from tests.qwen3_tts.test_generation import CODES, cloned, needs
@@ -52,8 +55,8 @@ def model(tiny, monkeypatch):
     """Its speakers read their prompts and then wait for their cue."""
     read = Generator._read_prompt
 
-    async def cued(generator, lease, script):
-        is_known = await read(generator, lease, script)
+    async def cued(generator, sequence, script):
+        is_known = await read(generator, sequence, script)
         script.speaker.is_ready = True
         await until(script.speaker.may_begin)
         return is_known
@@ -86,8 +89,15 @@ def alone(tiny):
     assert [(len(each.steps), each.timeline.steps_shared) for each in speakers] == [
         (each.frames, 0) for each in speakers
     ]
-    assert not model.streamer.generator.batcher.banks
     return speakers
+
+
+def like_a_gpu(monkeypatch):
+    """Its batches are padded, and its groups compute on threads of their own."""
+    monkeypatch.setattr(
+        steps, "_padded", lambda pool, step, count: next(n for n in (1, 4, 16, 64) if n >= count)
+    )
+    monkeypatch.setattr(Device, "has_streams", property(lambda _: True, lambda *_: None), raising=False)
 
 
 @pytest.mark.parametrize("as_on_a_gpu", [False, True])
@@ -96,8 +106,7 @@ def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(
 ):
     if as_on_a_gpu:
         monkeypatch.setattr(WeightGroup, "trace", lambda _, *call: Graph(*call, on_cpu=False, exact=True))
-        monkeypatch.setattr("sayso_backend.engine.scheduler.batcher._CPU_WIDTHS", (1, 4, 16))
-        monkeypatch.setattr("sayso_backend.engine.cache.bank.Bank.computes_aside", True)
+        like_a_gpu(monkeypatch)
     first, second, brief, doomed, late = speakers = [each.again(model) for each in alone]
 
     async def work(start, engine):
@@ -115,10 +124,10 @@ def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(
         speaker.check()
         assert speaker.timeline.steps_shared
     assert 4 <= len(doomed.steps) < doomed.frames
-    assert first.timeline.steps_shared <= first.frames - 3
     assert {2, 3, 4} <= set(batches)
-    (bank,) = [bank for bank in model.streamer.generator.batcher.banks.values() if bank.loads]
-    assert (len(bank.free[0]), bank.buffers) == (bank.caches[0].capacity - 1, [])
+    for speaker in (first, second, brief, late):
+        assert distance(speaker.audio, speaker.alone.audio) < 1e-5
+    assert [pool.buffers for pool in (model.streamer.generator.pool, model.decoder.pool)] == [[], []]
 
 
 def test_two_cloned_voices_at_once_never_mix(model, alone, batches):
@@ -135,8 +144,8 @@ def test_graphs_do_not_depend_on_who_is_in_the_batch(model, alone, batches, monk
     widths, trace = [], WeightGroup.trace
 
     def noted(group, function, arguments):
-        if function is model.streamer.generator.batcher._function:
-            widths.append(len(arguments[1]))
+        if function is as_one_graph:
+            widths.append(arguments[1].mask.shape)
         return trace(group, function, arguments)
 
     async def work(start, engine):
@@ -147,12 +156,13 @@ def test_graphs_do_not_depend_on_who_is_in_the_batch(model, alone, batches, monk
     monkeypatch.setattr(WeightGroup, "trace", noted)
     serve(model, work)
     assert max(batches) == 4
-    assert len(widths) <= len(set(widths)) + 1  # one trace may be for measuring
+    assert len(widths) == len(set(widths))
 
 
 @pytest.mark.parametrize("aside", [False, True])
 def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, monkeypatch, aside):
-    monkeypatch.setattr("sayso_backend.engine.cache.bank.Bank.computes_aside", aside)
+    if aside:
+        like_a_gpu(monkeypatch)
 
     class Poisoned(Speaker):
         def accept(self, script, outputs):
@@ -176,23 +186,20 @@ def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, 
     for speaker in (first, second, later, last):
         speaker.check()
         assert len(speaker.steps) == speaker.frames
-    assert 0 < first.timeline.steps_shared < 10 < later.timeline.steps_shared
+    assert min(first.timeline.steps_shared, later.timeline.steps_shared) > 10
 
 
-def test_a_request_that_outgrows_the_bank_goes_on_alone(model, alone, batches, monkeypatch):
-    monkeypatch.setattr("sayso_backend.decoding.generation.SHARED_POSITIONS", 40)
-    monkeypatch.setattr("sayso_backend.engine.scheduler.batcher._GROWING_ROOM", 4)
-    speakers = [each.again(model) for each in alone[:2]]
-    assert together(model, abreast(*speakers), parallel=2) == [None, None]
-    for speaker in speakers:
-        speaker.check()
-    assert 2 in batches
-    assert 0 < min(each.timeline.steps_shared for each in speakers) < 12
+def test_the_codec_takes_every_stream_in_one_call(model, alone, monkeypatch):
+    streams, run = [], (batcher := model.streamer.scheduler._batcher)._run
+    monkeypatch.setattr(batcher, "_run", lambda lease, items: streams.append(len(items)) or run(lease, items))
+    speakers = [Speaker(model, PLAIN_STYLE, seed, 12) for seed in range(3)]
+    assert together(model, abreast(*speakers)) == [None] * 3
+    assert streams.count(3) >= 10
 
 
 def test_a_burst_of_new_prompts_leaves_one_in_repeated_use():
     def add(key):
-        cache.add((key,), Snapshot(((DType.F32, 25),), (2,), [np.zeros((2, 100), np.uint8)]))
+        cache.add((key,), Snapshot(((DType.F32, 25),), 2, 200, [np.zeros((2, 100), np.uint8)]))
 
     cache = PrefillCache(1000)
     add(b"voice")
@@ -212,4 +219,4 @@ def test_without_room_in_the_budget_requests_take_turns(model, alone, batches):
     assert together(model, speakers, device="cpu-copy", budget=needs(model)) == [None, None]
     for speaker in speakers:
         speaker.check()
-    assert not batches
+    assert set(batches) == {1}

@@ -180,16 +180,30 @@ def test_service_is_the_time_of_finished_turns():
     assert policy.plan(6).grant == [turns[1]]
 
 
-def test_a_turn_widens_only_into_free_room():
-    policy, (a, b, c) = Policy(25, 0, 4), [Account(10) for _ in range(3)]
+def test_a_block_borrows_half_of_the_free_room_and_gives_it_back_to_a_turn_that_needs_it():
+    policy, (a, b) = Policy(30, 100, 4), [Account(10), Account(15)]
     turn = policy.ask(policy.join([], 0), (a,))
     policy.plan(0)
-    assert policy.widen(turn, b).load == [b]
-    assert policy.widen(turn, c) is None
-    policy.loaded(b, 0)
-    assert (policy.plan(1).evict, policy.used) == ([], 20)
+    policy.loaded(a, 0)
+    assert (policy.borrow(a, 11), policy.borrow(a, 10), policy.used) == (False, True, 20)
+    other = policy.ask(policy.join([], 0), (b,))
+    assert policy.plan(0).grant == []
     policy.end(turn, 1)
-    assert policy.plan(1).evict == [b]
+    plan = policy.plan(1)
+    assert (plan.evict, plan.shrink, plan.grant, policy.used) == ([], [a], [other], 25)
+
+
+def test_a_pinned_block_shrinks_when_another_would_leave():
+    policy, block = Policy(30, 5, 4), Account(10)
+    policy.pinned.add(block)
+    turn = policy.ask(holder := policy.join([], 0), (block,))
+    policy.plan(0)
+    policy.loaded(block, 0)
+    policy.borrow(block, 5)
+    policy.end(turn, 1)
+    policy.leave(holder)
+    assert (policy.plan(5).shrink, policy.next_deadline(5)) == ([], 6)
+    assert (policy.plan(6).shrink, policy.present, policy.used) == ([block], [block], 10)
 
 
 def use(policy, holder, block, now):

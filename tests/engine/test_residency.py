@@ -272,6 +272,19 @@ async def test_requests_have_their_own_state(path):
 
 
 @on_a_loop
+async def test_state_follows_the_turns_that_run_and_not_the_queue(path):
+    rig = Rig(path, parallel=4)
+
+    async def request():
+        with rig.engine.admit(rig.groups) as hold:
+            async with hold.lease(rig.first.states, "decode"):
+                await asyncio.sleep(0)
+
+    await asyncio.gather(*(request() for _ in range(64)))
+    assert sum(slot.loads for slot in rig.first.states.slots) == 4
+
+
+@on_a_loop
 async def test_nothing_computes_outside_a_lease(path):
     rig = Rig(path)
     await rig.request()
@@ -292,6 +305,8 @@ async def test_nothing_computes_outside_a_lease(path):
         lambda graph, x, rows: x + x.narrow(0, 0, 5),
         lambda graph, x, rows: x.project(x.narrow(0, 0, 5)),
         lambda graph, x, rows: x.strided((WIDTH, 3), (WIDTH,)),
+        lambda graph, x, rows: x.strided((WIDTH, 8), (1,)).permute(1, 0),
+        lambda graph, x, rows: (view := x.strided((WIDTH, 8), (1,))).assign(view * 2),
     ],
 )
 @on_a_loop

@@ -14,14 +14,16 @@ from transformers import (
     WhisperConfig,
     WhisperFeatureExtractor,
     WhisperForConditionalGeneration,
+    WhisperTimeStampLogitsProcessor,
     WhisperTokenizer,
 )
 
 from sayso_backend.capabilities import LeadIn, Segment, Task, Token
+from sayso_backend.decoding.text import Rules
 from sayso_backend.errors import InvalidRequest, ModelFileError
 from sayso_backend.layers import basic
 from sayso_backend.models.whisper.alignment import add_words, best_path
-from sayso_backend.models.whisper.decoding import Attempt, Decoding, constrain, echoes
+from sayso_backend.models.whisper.decoding import Attempt, Decoding, echoes
 from sayso_backend.store.pull import convert
 from tests.support.engines import distance, open_model, run
 from tests.support.speech import SENTENCES, checkpoint, word_error_rate
@@ -64,12 +66,12 @@ def stage_errors(path, reference, samples):
 
     async def work(hold):
         heard = await model.listen(hold, samples)
-        async with hold.lease(model.decoder.states, "generate") as lease:
-            decoding = Decoding(model.decoder, model.vocabulary, lease)
-            await decoding.hear(heard.audio)
-            prefill = await decoding.predict(tokens[:250], 0, [0, 249])
-            steps = [await decoding.predict([token], at) for at, token in enumerate(tokens[250:], 250)]
-            return heard.audio, prefill, np.concatenate(steps), await decoding.attention(tokens[:20], 1500)
+        async with (decoder := model.decoder).sequence(hold, len(tokens), 1500) as sequence:
+            await sequence.hear(decoder.project, heard.audio)
+            prefill = (await decoder.predict(sequence, tokens[:250]))[[0, 249]]
+            steps = [await decoder.predict(sequence, [token]) for token in tokens[250:]]
+            scores = await decoder.attention(sequence, tokens[:20], 1500)
+            return heard.audio, prefill, np.concatenate(steps), scores
 
     audio, prefill, steps, scores = run(model, work)
     looks = [theirs.cross_attentions[layer][0, head, :20] for layer, head in model.config.alignment_heads]
@@ -200,7 +202,7 @@ def test_the_temperature_rises_until_a_decode_is_sound(home, speech, monkeypatch
     attempt, tried = Decoding.attempt, []
 
     async def looping_when_cold(self, prompt, last, temperature, limit, **options):
-        tried.append((self.heard < 1500, temperature))
+        tried.append((self.sequence.heard < 1500, temperature))
         result = await attempt(self, prompt, last, temperature, limit, **options)
         return replace(result, compression_ratio=9) if temperature < 0.3 else result
 
@@ -257,13 +259,66 @@ def test_how_much_of_a_window_a_decode_accounts_for(exact, written, ended, cover
     [([0, None, 200, 200], False), ([0, None, 300, 300], True), ([0, None, 200], True), ([0], True)],
 )
 def test_a_segment_that_opens_before_the_speech_ends_must_be_written(exact, written, may_end):
-    vocabulary = open_model(exact).vocabulary
+    vocabulary = (model := open_model(exact)).vocabulary
     tokens = [500 if time is None else vocabulary.first_timestamp + time for time in written]
     logits = np.zeros(vocabulary.first_timestamp + 1501, np.float32)
     logits[vocabulary.end] = 20
-    choices = constrain(logits, tokens, vocabulary, 400, speech_until=250)
-    assert (choices.argmax() == vocabulary.end) == may_end
-    assert np.exp(choices).sum() == pytest.approx(1, abs=1e-4)
+    (scores,) = constrained(model, [logits], [model.decoder.grammar.state(tokens, 400, speech_until=250)])
+    assert (scores.argmax() == vocabulary.end) == may_end
+
+
+def constrained(model, logits, states):
+    grammar = model.decoder.grammar
+
+    async def work(hold):
+        async with hold.lease(model.decoder.group, "generate") as lease:
+            inputs = np.array(logits, np.float32), *grammar.bans(np.array(states, np.int32))
+            return await lease.run(lambda graph, *given: grammar.constrain(*given), *inputs)
+
+    return run(model, work)[0]
+
+
+def test_the_rules_in_the_graph_allow_what_the_makers_do(exact, reference):
+    """Its rule on times is ours, but that ours makes a segment last, and knows where the audio ends."""
+    model, rng = open_model(exact), np.random.default_rng(0)
+    zero, opening = model.vocabulary.first_timestamp, model.vocabulary.opening("en", False)
+    makers = WhisperTimeStampLogitsProcessor(reference.generation_config, len(opening))
+    texts = [[], [zero], [zero, 300], [zero, 300, zero + 40], [zero, 300, zero + 40, zero + 50]] * 6
+    logits = rng.normal(size=(len(texts), zero + 1501)).astype(np.float32)
+    logits[:, zero:] += rng.choice([-8, 0], (len(texts), 1))
+    logits[:, [*model.vocabulary.never, *range(model.vocabulary.start, zero)]] = -1e9
+    ours = constrained(model, logits, [model.decoder.grammar.state(text, 1500) for text in texts])
+    for text, given, scores in zip(texts, logits, ours, strict=True):
+        (theirs,) = makers(torch.tensor([opening + text]), torch.from_numpy(given[None].copy())).numpy()
+        assert ((scores > -1e8) == (theirs > -1e8)).all()
+        assert (scores[scores > -1e8] == given[scores > -1e8]).all()
+    assert 0 < (ours[2::5, 300] > -1e8).sum() < 6
+
+
+def test_beam_search_finds_a_likelier_text_and_gives_its_rows_back(exact, speech):
+    model, noisy = open_model(exact), speech + np.random.default_rng(0).normal(0, 0.03, len(speech))
+
+    async def work(hold):
+        heard = await model.listen(hold, noisy.astype(np.float32))
+        found = [await model.write(hold, heard, Task(("en",), beam_size=size), None) for size in (1, 4)]
+        async with model.decoder.sequence(hold, 200, len(heard.audio)) as sequence:
+            await sequence.hear(model.decoder.project, heard.audio)
+            opening, tokens = model.vocabulary.opening("en", False), found[1].written
+            await model.decoder.read(sequence, opening[:-1])
+            last = -(-len(speech) // 320)
+            rules = Rules((), 0, state=lambda written: model.decoder.grammar.state(written, last))
+            alone = [
+                dict(
+                    await model.decoder.candidates(sequence, [*opening, *tokens][2 + at], tokens[:at], rules)
+                )[token]
+                for at, token in enumerate([*tokens, model.vocabulary.end])
+            ]
+        return found, alone, [region.pages_in_use for region in model.decoder.pool.regions]
+
+    (greedy, searched), alone, in_use = run(model, work)
+    assert searched.avg_logprob > greedy.avg_logprob
+    assert searched.avg_logprob == pytest.approx(np.mean(alone), abs=1e-3)  # no fork saw another's rows
+    assert in_use == [0, 0, 0]
 
 
 def test_a_turn_continues_its_lead_in_or_else_is_read_alone(server, exact, monkeypatch):

@@ -60,10 +60,9 @@ def ours(model, samples, forced):
         positions = len(heard.audio)
         async with hold.lease(encoder.group, "prefill") as lease:
             (stem,) = await lease.run(lambda _, features: encoder.stem(features), encoder.inputs(samples)[0])
-        async with hold.lease(decoder.states, "generate") as lease:
-            await decoder.hear(lease, heard.audio)
-            fed = enumerate([model.config.start, *forced])
-            logits = [await decoder.feed(lease, positions, [token], place) for place, token in fed]
+        async with decoder.sequence(hold, 1 + len(forced), positions) as sequence:
+            await decoder.hear(sequence, heard.audio)
+            logits = [await decoder.predict(sequence, [token]) for token in (model.config.start, *forced)]
         stages = {
             "features": encoder.features(samples),
             "stem": stem[:positions],

@@ -12,7 +12,6 @@ from transformers import Qwen3ASRConfig, Qwen3ASRFeatureExtractor, Qwen3ASRForCo
 
 from sayso_backend.capabilities import Task
 from sayso_backend.convert.checkpoint import Safetensors
-from sayso_backend.models.qwen3_asr.decoder import Reading
 from sayso_backend.text.byte_pairs import QWEN_WORDS
 from tests.support.engines import distance, run
 
@@ -126,10 +125,10 @@ def our_stages(model, samples, tokens, context=""):
         async with hold.lease(encoder.group, "prefill") as lease:
             subsampled = await encoder.subsampled(lease, mel)
         prompt = model.prompt(audio, Task(("en",), context))
-        async with hold.lease(decoder.caches(len(prompt) + len(tokens)), "generate") as lease:
-            reading = Reading(decoder, lease)
-            logits = [await reading.prefill(prompt)]
-            logits += [(await reading.feed([token], place))[0] for place, token in enumerate(tokens[:-1])]
+        async with decoder.sequence(hold, len(prompt) + len(tokens)) as sequence:
+            await decoder.read(sequence, prompt[:-1])
+            fed = model.vocabulary.namings["en"][-1], *tokens[:-1]
+            logits = [(await decoder.predict(sequence, [token]))[0] for token in fed]
         return Stages(mel, subsampled, audio, prompt, np.array(logits), np.argmax(logits, 1).tolist())
 
     return run(model, work)

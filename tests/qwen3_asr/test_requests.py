@@ -3,7 +3,6 @@
 import asyncio
 import json
 from functools import partial
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from sayso_backend.capabilities import ModelOptions, Task
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest, ModelFileError
 from sayso_backend.models.qwen3_asr.config import KEY
-from sayso_backend.models.qwen3_asr.decoder import Reading
 from sayso_backend.models.qwen3_asr.model import Qwen3ASR
 from tests.batching.conftest import batches  # noqa: F401
 from tests.batching.support import assert_same_logits, together
@@ -79,12 +77,14 @@ def test_names_that_begin_alike_and_naming_none(model, monkeypatch, favoured, co
     logits, read = np.zeros(TINY.vocabulary), []
     logits[[model.vocabulary._pairs.names.index(name) for name in favoured.split()]] = 2, 1
 
-    async def prefill(tokens):
+    async def feed(sequence, tokens):
         read.extend(tokens)
-        return logits
+        return [logits]
 
-    monkeypatch.setattr(model.decoder, "embed", list)
-    found, _ = asyncio.run(model._detect(SimpleNamespace(prefill=prefill), logits, ["en", "de", "el", "tl"]))
+    monkeypatch.setattr(model.decoder, "predict", feed)
+    monkeypatch.setattr(model.decoder, "read", feed)
+    found, last = asyncio.run(model._detect(None, 0, ["en", "de", "el", "tl"]))
+    read = [*read[1:], last]
     assert (found, read[-1]) == (code, TINY.token("<asr_text>"))
     assert b"".join(map(model.vocabulary.piece, read)) == naming
 
@@ -119,13 +119,12 @@ def test_drafted_equals_plain(model, temperature):
 def test_batched_equals_alone(model, batches):  # noqa: F811
     async def read(seed, length, hold):
         rng, logits = np.random.default_rng(seed), []
-        async with hold.lease(model.decoder.caches(length + 20), "generate") as lease:
-            reading = Reading(model.decoder, lease)
-            await reading.prefill(rng.standard_normal((length, TINY.width), np.float32))
-            for position, token in enumerate(rng.integers(0, TINY.text, 12).tolist()):
-                logits += [*await reading.feed([token], position)]
-            logits += [*await reading.feed([11, 12], 9)]  # back in its own cache
-            reading.close()
+        async with model.decoder.sequence(hold, length + 20) as sequence:
+            await model.decoder.read(sequence, rng.standard_normal((length, TINY.width), np.float32))
+            for token in rng.integers(0, TINY.text, 12).tolist():
+                logits += [*await model.decoder.predict(sequence, [token])]
+            sequence.trim(length + 9)
+            logits += [*await model.decoder.predict(sequence, [11, 12])]
         return logits
 
     requests = [partial(read, *case) for case in enumerate((30, 500, 100))]

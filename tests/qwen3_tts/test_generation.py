@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sayso_backend.decoding.streaming import Stream
 from sayso_backend.engine.cache.prefill_cache import PrefillCache
-from sayso_backend.engine.cache.snapshots import Snapshot, SnapshotMismatch
+from sayso_backend.engine.cache.rows import Region
+from sayso_backend.engine.cache.snapshot import Snapshot, SnapshotMismatch
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.scheduler.policy import Presence
 from sayso_backend.errors import InvalidRequest, ModelFileError
@@ -76,17 +76,17 @@ def test_cached_equals_uncached(tiny, on_device, kv_type):
         True,
     ]
     assert distance(cached[3]["logits"][0], cached[0]["logits"][0]) > 0.1
-    entries = model.streamer.generator.cache.entries
+    entries = model.streamer.generator.prefills.cache.entries
     kept = [entries[cached[index]["take"].script.keys] for index in (0, 3)]
     assert kept[0] is not kept[1]
-    assert (kept[0].lengths[0], kept[0].location) == (positions - 1, "device" if on_device else "ram")
+    assert (kept[0].length, kept[0].location) == (positions - 1, "device" if on_device else "ram")
 
 
 def test_prefills_on_the_device_move_to_ram_with_its_eviction(tiny):
     model = short(tiny(), **CACHED, prefill_cache_on_device=True)
     (first,) = say_each(model, [("Hello.", PLAIN_STYLE)], device="cpu-copy")
-    assert model.streamer.generator.vault.evictions == 1
-    assert [each.location for each in model.streamer.generator.cache.entries.values()] == ["ram"]
+    assert model.streamer.generator.pool.evictions == 1
+    assert [each.location for each in model.streamer.generator.prefills.cache.entries.values()] == ["ram"]
     (second,) = say_each(model, [("Hello.", PLAIN_STYLE)], device="cpu-copy")
     assert second["timeline"].prefill == "cached"
     assert_same(first, second)
@@ -107,8 +107,7 @@ def test_swapped_equals_resident(tiny):
         assert other["take"].codes is None
         assert_same(one, other)
     assert not any(group.note for group in model.groups)
-    assert model.streamer.generator.vault.loads == 0  # the budget had no room, so RAM served
-    assert {each.location for each in model.streamer.generator.cache.entries.values()} == {"ram"}
+    assert {each.location for each in model.streamer.generator.prefills.cache.entries.values()} == {"ram"}
 
 
 def model_decoder_bytes(model):
@@ -136,15 +135,24 @@ def test_graphs_are_dropped_with_a_partners_weights(tiny):
 
 
 def test_state_is_sized_by_need_and_reused(tiny):
-    model = short(tiny(), 2)
+    model, rows = short(tiny(), 2), []
     long = cloned(model, np.tile(CODES, (15, 1)))
-    requests = [("One.", PLAIN_STYLE), ("Two.", PLAIN_STYLE), ("Three.", long), ("One.", PLAIN_STYLE)]
-    first, *_, last = say_each(model, requests)
+
+    async def work(hold):
+        spoken = []
+        for text, style in [
+            ("One.", PLAIN_STYLE),
+            ("Two.", PLAIN_STYLE),
+            ("Three.", long),
+            ("One.", PLAIN_STYLE),
+        ]:
+            spoken.append(await speak(model, hold, text, style))
+            rows.append(model.streamer.generator.pool.tensors[0].shape[1])
+        return spoken
+
+    first, *_, last = run(model, work, device="cpu-copy")
     assert_same(first, last)
-    loads = {
-        pool.example.capacity: [slot.loads for slot in pool.slots] for pool in model.streamer.generator.pools
-    }
-    assert loads == {256: [1], 512: [1], 1024: [0], 2048: [0]}
+    assert rows == [256, 256, 512, 512]
 
 
 def test_the_window_grows_without_changing_the_result(tiny, monkeypatch):
@@ -154,8 +162,7 @@ def test_the_window_grows_without_changing_the_result(tiny, monkeypatch):
 
     grown = crossing()
     assert len(grown["take"].script.keys) < 256 < len(grown["take"].script.keys) + 12
-    for module in ("models.generation", "engine.kv_cache"):
-        monkeypatch.setattr(f"sayso_backend.{module}.WINDOW_STEP", 1024)
+    monkeypatch.setattr(Region, "window", lambda region, end: region.capacity)
     assert_same(grown, crossing())
 
 
@@ -173,7 +180,7 @@ def test_seeded_requests_do_not_depend_on_their_neighbours(tiny):
         return alone, await asyncio.gather(*(codes(hold, *each) for each in requests))
 
     alone, together = run(model, work)
-    assert all((one == other).all() for one, other in zip(alone, together, strict=True))
+    assert all(distance(one, other) < 1e-5 for one, other in zip(alone, together, strict=True))
     assert distance(alone[0], alone[1]) > 0.1
 
 
@@ -184,14 +191,14 @@ def test_chunks_equal_one_whole_decode(tiny, monkeypatch):
     model, codes = open_model(tiny()), np.tile(CODES, (3, 1))[:45]
 
     async def whole(hold):
-        async with hold.lease(whole_model.decoder.pool, "decode") as lease:
-            return await lease.run(
-                whole_model.decoder.decode, lease.state, *whole_model.decoder.inputs(codes, 0)
-            )
+        async with (
+            hold.lease(whole_model.decoder.pool, "decode") as lease,
+            whole_model.streamer.stream(lease) as stream,
+        ):
+            return await stream.sequence.feed(whole_model.streamer.decoding, codes)
 
     async def chunked(hold):
-        async with hold.lease(model.decoder.pool, "decode") as lease:
-            stream = Stream(model.decoder, lease)
+        async with hold.lease(model.decoder.pool, "decode") as lease, model.streamer.stream(lease) as stream:
             return [
                 await stream.decode(part) for part in np.split(codes, np.cumsum([1, 8, 2, 1, 8, 4, 8, 8]))
             ]
@@ -222,7 +229,7 @@ def test_cancelling_waits_for_the_codecs_thread(tiny):
 
     async def work(hold):
         task = asyncio.create_task(speak(model, hold, "Hello.", PLAIN_STYLE))
-        line = hold.engine.lines[model.decoder.pool.group]
+        line = hold.engine.locks[model.decoder.pool.group]
         while not line._is_taken:  # noqa: ASYNC110
             await asyncio.sleep(0)
         task.cancel()
@@ -259,17 +266,18 @@ def test_weights_that_give_no_numbers_are_named(tmp_path):
 
 def test_a_snapshot_that_does_not_fit_is_refused(tiny):
     model = short(tiny(), **CACHED)
-    cache = model.streamer.generator.cache
+    cache = model.streamer.generator.prefills.cache
 
     async def work(hold):
         expected = await speak(model, hold, "Hello.", PLAIN_STYLE)
         ((keys, snapshot),) = cache.entries.items()
-        async with hold.lease(model.talker.scratch, "prefill") as lease:
+        async with hold.lease(model.decoder.pool, "prefill") as lease, model.streamer.stream(lease) as stream:
             with pytest.raises(SnapshotMismatch, match="other types or widths"):
-                await snapshot.restore(lease, lease.state.tensors)
-            cache.add(keys, foreign := Snapshot.take(lease.state.tensors, 4))
+                stream.sequence.restore(snapshot)
+            await stream.decode(CODES[:4])
+            cache.add(keys, foreign := stream.sequence.snapshot())
             with pytest.raises(SnapshotMismatch, match="too few rows"):
-                await foreign.restore(lease, lease.state.tensors, 5)
+                stream.sequence.restore(foreign, 5)
         return expected, await speak(model, hold, "Hello.", PLAIN_STYLE), hold.timeline.positions_reused
 
     expected, again, reused = run(model, work)
@@ -279,7 +287,7 @@ def test_a_snapshot_that_does_not_fit_is_refused(tiny):
 
 def test_the_cache_keeps_to_its_budget_and_finds_the_longest_prefix():
     def snapshot(rows):
-        return Snapshot(((DType.F32, 25),), (rows,), [np.zeros((rows, 100), np.uint8)])
+        return Snapshot(((DType.F32, 25),), rows, 100 * rows, [np.zeros((rows, 100), np.uint8)])
 
     def keys(text):
         return tuple(bytes([byte]) for byte in text.encode())

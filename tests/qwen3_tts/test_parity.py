@@ -6,7 +6,6 @@ import gguf
 import numpy as np
 import pytest
 
-from sayso_backend.decoding.streaming import Stream
 from sayso_backend.engine.dtypes import DType, quantize
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
@@ -171,9 +170,8 @@ def test_published_quantisations(wide, tmp_path, kind, kv_type, fused, tolerance
     assert all(table.dtype.block <= 32 for table in model.talker.tables)  # or CUDA could not gather them
 
     async def decode(hold):
-        async with hold.lease(model.decoder.pool, "decode") as lease:
-            lease.clear()
-            return await Stream(model.decoder, lease).decode(exact["codes"][:8])
+        async with hold.lease(model.decoder.pool, "decode") as lease, model.streamer.stream(lease) as stream:
+            return await stream.decode(exact["codes"][:8])
 
     audio = run(model, decode).ravel()[::31]
     assert distance(audio, exact["audio"][: len(audio)]) < 0.05

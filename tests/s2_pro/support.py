@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from sayso_backend.decoding.streaming import Stream
 from sayso_backend.models.s2_pro.voices import Clone
 from tests.s2_pro.cases import FRAMES, TEXT, long_codes, noise, sample
 from tests.support.engines import PLAIN_STYLE, run
@@ -48,9 +47,8 @@ def spoken_stages(model, case, sample_codes, **engine):
 def codec_stages(model, **engine):
     async def work(hold):
         latents = await model.encoder.latents(hold, sample())
-        async with hold.lease(model.decoder.pool, "decode") as lease:
-            lease.clear()
-            stream, codes = Stream(model.decoder, lease), long_codes()
+        async with hold.lease(model.decoder.pool, "decode") as lease, model.streamer.stream(lease) as stream:
+            codes = long_codes()
             edges = [1, 2, 4, *range(8, len(codes), 8)]
             audio = np.concatenate([await stream.decode(chunk) for chunk in np.split(codes, edges)])
         stages = {

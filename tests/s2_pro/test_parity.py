@@ -53,7 +53,7 @@ def test_broken_layers_would_be_noticed(tiny, recorded, monkeypatch):
         )
     monkeypatch.setattr(encoder, "STEP_WINDOW", 500)
     model = open_model(tiny())
-    model.decoder.stack.window -= 1
+    model.decoder.pool.reach -= 1
     assert {"latents", "audio"} <= disagreements(codec_stages(model), recorded, "codec").keys()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from sayso_backend.capabilities import ModelOptions
 from sayso_backend.decoding.speculation import greedy
-from sayso_backend.engine.cache.rollback import Trails
+from sayso_backend.engine.cache.rollback import Histories
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.writer import Writer
@@ -44,30 +44,29 @@ class Recurrent:
         self.groups = [group := WeightGroup(ModelFile(path), "predictor")]
         self.mixing = group.weights.take("mixing", WIDTH, WIDTH)
         self.head = group.weights.take("head", WIDTH, VOCABULARY)
-        self.trails = Trails(group, [WIDTH, WIDTH], depth)
-        self.checkpoints = set()  # where they were
-        group.expect(self.steps, self.trails.states.example, EMBEDDING[: DRAFT + 1])
+        self.histories = Histories(group, [WIDTH, WIDTH], depth)
+        self.checkpoints = 0
+        group.expect(self.steps, self.histories.states.example, EMBEDDING[: DRAFT + 1])
 
-    def steps(self, graph, trail, x):
-        (hidden, memory), states, outputs = trail.current(graph), [], None
+    def steps(self, graph, history, x):
+        (hidden, memory), states, outputs = history.current(graph), [], None
         for step in range(x.length):
             memory = memory * 0.8 + x.narrow(1, step, 1)
             hidden = (hidden.project(self.mixing) + memory).tanh()
             states.append((hidden, memory))
             outputs = outputs.concat(hidden, 1) if outputs else hidden
-        trail.record(states)
+        history.record(states)
         return outputs.project(self.head)
 
     async def write(self, hold, drafter):
-        async with hold.lease(self.trails.states, "generate") as lease:
+        async with hold.lease(self.histories.states, "generate") as lease:
             lease.clear()
 
             async def advance(tokens):
-                if rollback.checkpoint:
-                    self.checkpoints.add(rollback.checkpoint.location)
+                self.checkpoints += bool(rollback.checkpoint)
                 return (await lease.run(self.steps, lease.state, EMBEDDING[list(tokens)]))[0]
 
-            with self.trails.rollback(lease, advance) as rollback:
+            with self.histories.rollback(lease, advance) as rollback:
                 options = ModelOptions(draft_tokens=DRAFT)
                 written = await greedy(rollback.feed, HEAD[:, 0], (), LENGTH, drafter, options)
         return replace(written, drafts=replace(written.drafts, replayed=rollback.replayed))

@@ -27,27 +27,18 @@ def every_rejection(model, device, **options):
 
 
 @pytest.mark.parametrize("depth", range(1, DRAFT + 1))
-@pytest.mark.parametrize(
-    ("device", "location"), [("cpu", "ram"), ("cpu-copy", "device"), ("cpu-copy", "ram")]
-)
-def test_every_rejection_at_every_depth_gives_the_greedy_result(path, depth, device, location):
+@pytest.mark.parametrize("device", ["cpu", "cpu-copy"])
+def test_every_rejection_at_every_depth_gives_the_greedy_result(path, depth, device):
     assert len(set(TOKENS)) > LENGTH / 3
     model = Recurrent(path, depth)
-    options = {}
-    if (device, location) == ("cpu-copy", "ram"):  # no room for the vault
-        every_rejection(model, device)
-        options["budget"] = sum(block.size for block in model.groups[0].blocks)
-        model = Recurrent(path, depth)
-
-    for at, written in enumerate(every_rejection(model, device, **options)):
+    for at, written in enumerate(every_rejection(model, device)):
         assert written.tokens == TOKENS
         np.testing.assert_allclose(written.logprobs, LOGPROBS, atol=1e-4)
         rejected = DRAFT - at
         assert written.drafts.drafted - written.drafts.accepted == rejected
         assert written.drafts.replayed == (at + 1 if rejected > depth else 0)
-    assert model.checkpoints == ({location} if depth < DRAFT else set())
-    assert not model.trails.vault._snapshots
-    assert {tensor.shape[1] for tensor in model.trails.states.example.tensors} == {depth + 1}
+    assert bool(model.checkpoints) == (depth < DRAFT)
+    assert {tensor.shape[1] for tensor in model.histories.states.example.tensors} == {depth + 1}
 
 
 def test_a_rollback_that_does_nothing_is_noticed(path, monkeypatch):

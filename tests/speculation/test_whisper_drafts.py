@@ -10,8 +10,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from sayso_backend.capabilities import DraftCounts, Task
+from sayso_backend.decoding.speculation import Speculation
 from sayso_backend.errors import ModelFileError
-from sayso_backend.models.whisper import decoding
 from sayso_backend.models.whisper.decoding import Decoding
 from sayso_backend.models.whisper.drafts import Partial
 from sayso_backend.store.pull import convert
@@ -57,31 +57,31 @@ def assert_same(ours, plain):
     assert ours.avg_logprob == pytest.approx(plain.avg_logprob, abs=1e-3)
 
 
-def test_every_rejection_gives_the_greedy_logits_and_tokens(model, heard, monkeypatch):
-    seen, constrain = [], decoding.constrain
+def test_every_rejection_gives_the_greedy_logits_and_tokens(model, heard):
+    decoder, opening = model.decoder, model.vocabulary.opening("en", False)
 
-    def noted(logits, *rest):
-        seen.append(logits.copy())
-        return constrain(logits, *rest)
+    async def logits_of(sequence, tokens, drafter):
+        async def feed(fed, position):
+            sequence.trim(len(opening) + position)
+            return await decoder.predict(sequence, fed)
 
-    async def decode(lease, drafter):
-        seen.clear()
-        each = Decoding(model.decoder, model.vocabulary, lease, lambda *_: drafter, alone=True)
-        await each.hear(heard.audio)
-        attempt = await each.attempt(model.vocabulary.opening("en", False), 400, 0, 2 * DRAFT + 2)
-        return attempt.tokens, list(seen), each.counts
+        speculation = Speculation(feed, drafter, DRAFT, len(tokens))
+        return [await speculation.after(token) for token in tokens]
 
     async def work(hold):
-        async with hold.lease(model.decoder.states, "generate") as lease:
-            truth, logits, _ = await decode(lease, None)
+        async with decoder.sequence(hold, 100, len(heard.audio)) as sequence:
+            await sequence.hear(decoder.project, heard.audio)
+            truth = (
+                await Decoding(decoder, model.vocabulary, sequence).attempt(opening, 400, 0, 2 * DRAFT + 2)
+            ).tokens
+            logits = await logits_of(sequence, truth, None)
             for at in range(DRAFT + 1):
-                tokens, ours, counts = await decode(lease, WrongOnce(truth, at))
-                assert_same_logits(ours, logits)
-                assert tokens == truth
-                assert counts.accepted >= DRAFT
-                assert counts.drafted - counts.accepted == DRAFT - at
+                each = Decoding(decoder, model.vocabulary, sequence, lambda *_, at=at: WrongOnce(truth, at))
+                assert (await each.attempt(opening, 400, 0, 2 * DRAFT + 2)).tokens == truth
+                assert each.counts.accepted >= DRAFT
+                assert each.counts.drafted - each.counts.accepted == DRAFT - at
+                assert_same_logits(await logits_of(sequence, truth, WrongOnce(truth, at)), logits)
 
-    monkeypatch.setattr(decoding, "constrain", noted)
     run(model, work)
 
 
@@ -92,12 +92,12 @@ def test_the_default_weights_round_a_draft_as_they_do_single_steps(home, positio
     audio = np.random.default_rng(0).normal(size=(positions, 384)).astype(np.float32)
 
     async def work(hold):
-        async with hold.lease(model.decoder.states, "generate") as lease:
-            each = Decoding(model.decoder, model.vocabulary, lease)
-            await each.hear(audio)
-            await each.predict([model.vocabulary.start] * start, 0)
-            singly = [await each.predict_all([token], at) for at, token in enumerate(tokens, start)]
-            return np.concatenate(singly), await each.predict_all(tokens, start)
+        async with (decoder := model.decoder).sequence(hold, 300, positions) as sequence:
+            await sequence.hear(decoder.project, audio)
+            await decoder.read(sequence, [model.vocabulary.start] * start)
+            singly = [await decoder.predict(sequence, [token]) for token in tokens]
+            sequence.trim(start)
+            return np.concatenate(singly), await decoder.predict(sequence, tokens)
 
     np.testing.assert_array_equal(*run(model, work))
 
@@ -133,7 +133,7 @@ def test_a_draft_follows_timestamps_that_have_moved(model, earlier, written, dra
     assert list(asyncio.run(Partial(ids(earlier), model.vocabulary).propose(ids(written), 9))) == ids(draft)
 
 
-def test_requests_check_their_drafts_alone_and_then_share_steps(model, heard, plain, batches):
+def test_drafts_are_checked_in_steps_that_other_requests_share(model, heard, plain, batches):
     wrong = list(plain.written)
     wrong[3] ^= 1
     tasks = [replace(ENGLISH, draft=tuple(draft)) for draft in ((), plain.written[:9], wrong[:12])]
@@ -153,7 +153,7 @@ def test_a_tentative_decode_is_one_attempt(model, heard, plain, monkeypatch, fau
     attempt, tried = Decoding.attempt, []
 
     async def doubtful(self, *arguments, **options):
-        tried.append(self.heard)
+        tried.append(self.sequence.heard)
         return replace(await attempt(self, *arguments, **options), **fault)
 
     monkeypatch.setattr(Decoding, "attempt", doubtful)
@@ -163,10 +163,10 @@ def test_a_tentative_decode_is_one_attempt(model, heard, plain, monkeypatch, fau
 
 
 def test_a_tentative_decode_that_loops_is_given_up_early(model, heard, monkeypatch):
-    def stuck(logits, written, *rest):
-        return np.eye(1, len(logits), 257 + len(written) % 5, np.float32)[0] - 1
+    async def stuck(sequence, tokens, written, rules):
+        return [(257 + len(written) % 5, 0.0)]
 
-    monkeypatch.setattr(decoding, "constrain", stuck)
+    monkeypatch.setattr(model.decoder, "choose", stuck)
     transcript = write(model, heard, tentative=True)
     assert not transcript.segments
     assert 10 < len(transcript.written) < transcript.positions // 6

@@ -4,6 +4,8 @@ Each has two phases. The first turns a segment into a value on the host and the 
 so a pipeline can run several segments through one phase when both do not fit the device together.
 """
 
+from typing import Any
+
 from sayso_backend.capabilities.model import Model, ModelOptions, Prepared
 from sayso_backend.capabilities.recognition import (
     Continuer,
@@ -25,7 +27,7 @@ from sayso_backend.capabilities.synthesis import (
     every_group,
 )
 
-Draft = Prepared  # the name under which families written for 0.1 know it
+Draft: Any = Prepared  # the name under which families written for 0.1 know it
 
 __all__ = [
     "Autoregressive",

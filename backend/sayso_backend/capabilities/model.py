@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
+from sayso_backend.engine.cache.snapshot_folder import SnapshotFolder
 from sayso_backend.engine.group import WeightGroup
 
 Prepared = TypeVar("Prepared")  # what a model's first phase hands to its second
@@ -23,6 +24,7 @@ class ModelOptions:
     draft_tokens: int = 15  # the most that one step of speculative decoding checks
     rollback_depth: int = 4  # steps that state which cannot be trimmed can go back without a replay
     partial_drafts: bool | None = None  # whether `Task.draft` is used; None leaves it to the family
+    snapshots: SnapshotFolder | None = None  # where the prefills of stored voices outlive the worker
 
 
 class Model(Protocol):

@@ -78,6 +78,7 @@ class Task:
     draft: tuple[int, ...] = ()  # a guess at what the model will write; it never changes the result
     tentative: bool = False  # a partial result, for which one cheap attempt is enough
     speech_until: float = 0.0  # a transcript that stops before this second of its window misses speech
+    beam_size: int = 1
 
 
 @runtime_checkable

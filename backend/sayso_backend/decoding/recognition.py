@@ -4,7 +4,7 @@ import codecs
 import unicodedata
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from sayso_backend.capabilities import Segment, Task, Token, Transcript, Word
@@ -18,12 +18,19 @@ _PAUSE_SECONDS = 1.0
 _LONGEST_SEGMENT_SECONDS = 10.0
 
 
-def refuse(task: Task, *, word_times: bool = True, translation: bool = True) -> None:
-    """Refuse a task that asks for any of these. Pass False for what the model can do."""
-    if word_times and task.word_times:
+def check_abilities(task: Task, *, has_word_times: bool = False, has_beam_search: bool = False) -> None:
+    """Refuse a task that asks for what the model lacks. No model that calls this can translate."""
+    if task.word_times and not has_word_times:
         raise InvalidRequest("this model has no word times", param="word_times")
-    if translation and task.translate:
+    if task.beam_size > 1 and not has_beam_search:
+        raise InvalidRequest("this model has no beam search", param="beam_size")
+    if task.translate:
         raise InvalidRequest("this model cannot translate", param="model")
+
+
+def refuse(task: Task, *, word_times: bool = True, translation: bool = True) -> None:
+    """`check_abilities` the other way round: pass False for what the model can do."""
+    check_abilities(replace(task, translate=task.translate and translation), has_word_times=not word_times)
 
 
 @dataclass

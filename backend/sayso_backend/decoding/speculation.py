@@ -3,7 +3,8 @@
 Only the model ever chooses a token. A draft decides which outputs are ready before they are asked
 for, so it changes the time taken and never the result.
 
-A decoder joins in by giving a `Feed`. One that writes its likeliest token until an end token calls
+A `TextDecoder` has this built in. Another decoder joins in by giving a `Feed`. One that writes its
+likeliest token until an end token calls
 
     written = await greedy(feed, logits_after_prompt, {end}, limit, drafts_for(task, options), options)
 
@@ -13,24 +14,27 @@ and one with rules of its own, such as a transducer, keeps its loop and replaces
     ...
     output = await speculation.after(token)
 
-State that cannot be trimmed gets its `Feed` from `engine/rollback.py`.
+State that cannot be trimmed gets its `Feed` from `engine/cache/rollback.py`.
 """
 
 from collections import deque
-from collections.abc import Awaitable, Callable, Container, Sequence
+from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from sayso_backend.capabilities import DraftCounts, ModelOptions, Task
+from sayso_backend.decoding.loop import generate
 from sayso_backend.engine.dtypes import Floats
-from sayso_backend.engine.scheduler.batcher import Seat
+from sayso_backend.engine.ops.sampling import log_softmax
 
 # `feed(tokens, position)` runs tokens after the first `position` that were fed before, forgetting any
 # later ones, and returns a row of output for each. Positions do not count the prompt. It is given
 # from 1 to `draft_tokens + 1` tokens, and may pad them to a few lengths.
-Feed: TypeAlias = Callable[[Sequence[int], int], Awaitable[Floats]]
+Feed: TypeAlias = Callable[[Sequence[int], int], Awaitable[Iterable[Any]]]
+Choice: TypeAlias = tuple[int, float]  # a token and its log-probability
 
 
 class Drafter(Protocol):
@@ -47,14 +51,14 @@ class Speculation:
         self._draft_tokens = draft_tokens
         self._limit = limit
         self._written: list[int] = []
-        self._ahead: deque[tuple[int, Floats]] = deque()  # drafted tokens, each with the output after it
+        self._ahead: deque[tuple[int, Any]] = deque()  # drafted tokens, each with the output after it
         self._drafted = self._accepted = 0
 
     @property
     def counts(self) -> DraftCounts:
         return DraftCounts(self._drafted, self._accepted)
 
-    async def after(self, token: int) -> Floats:
+    async def after(self, token: int) -> Any:
         """The model's output once it has written this token too."""
         written = self._written
         written.append(token)
@@ -63,7 +67,7 @@ class Speculation:
             return self._ahead.popleft()[1]
         most = min(self._draft_tokens, self._limit - len(written))
         draft = await self._drafter.propose(written, most) if self._drafter and most > 0 else ()
-        outputs: list[Floats] = list(await self._feed([token, *draft], len(written) - 1))
+        outputs = list(await self._feed([token, *draft], len(written) - 1))
         self._ahead = deque(zip(draft, outputs[1:], strict=True))
         self._drafted += len(draft)
         return outputs[0]
@@ -75,6 +79,7 @@ class Written:
     logprobs: list[float]
     ended: bool  # by itself, and not at the limit
     drafts: DraftCounts
+    end_logprob: float = 0.0
 
 
 async def greedy(
@@ -92,18 +97,40 @@ async def greedy(
     """
     speculation = Speculation(feed, drafter, options.draft_tokens, limit - 1)
     rng = np.random.default_rng(round(temperature * 1000))
+
+    async def after(token: int) -> Choice:
+        return choose(await speculation.after(token))
+
+    def choose(logits: Floats) -> Choice:
+        token = int((logits + rng.gumbel(size=len(logits)) * temperature if temperature else logits).argmax())
+        return token, float(log_softmax(logits)[token])
+
+    return await write_text(choose(logits), after, speculation, ends, limit)
+
+
+async def write_text(
+    first: Choice,
+    after: Callable[[int], Awaitable[Choice]],
+    speculation: Speculation,
+    ends: Container[int],
+    limit: int,
+    gives_up: Callable[[Sequence[int]], bool] = lambda tokens: False,
+) -> Written:
+    """The token loop, for text: up to `limit` tokens, or until `gives_up` says so of those written."""
     tokens: list[int] = []
     logprobs: list[float] = []
-    while len(tokens) < limit:
-        if tokens:
-            logits = await speculation.after(tokens[-1])
-        token = int((logits + rng.gumbel(size=len(logits)) * temperature if temperature else logits).argmax())
-        if token in ends:
-            return Written(tokens, logprobs, True, speculation.counts)
-        tokens.append(token)
-        best = logits.max()
-        logprobs.append(float(logits[token] - best - np.log(np.exp(logits - best).sum())))
-    return Written(tokens, logprobs, False, speculation.counts)
+
+    def accept(choice: Choice) -> int | None:
+        logprobs.append(choice[1])
+        return None if choice[0] in ends else choice[0]
+
+    async with aclosing(generate(first, after, accept, limit)) as written:
+        async for token in written:
+            tokens.append(token)
+            if gives_up(tokens):
+                break
+    ended = len(logprobs) > len(tokens)
+    return Written(tokens, logprobs[: len(tokens)], ended, speculation.counts, logprobs[-1] if ended else 0.0)
 
 
 class Earlier:
@@ -142,18 +169,12 @@ class Earlier:
         self._costs = costs
 
 
-@dataclass(frozen=True)
-class UntilShared:
-    """For a batched decoder. Drafts are checked alone, so a sequence that has joined a batch stays there."""
-
-    drafter: Drafter
-    seat: Seat
-
-    async def propose(self, written: Sequence[int], most: int) -> Sequence[int]:
-        return () if self.seat.bank else await self.drafter.propose(written, most)
-
-
 def drafts_for(task: Task, options: ModelOptions, *, by_default: bool = True) -> Drafter | None:
     """From the task's previous partial transcript. A family that gains nothing by it is not `by_default`."""
     wanted = by_default if options.partial_drafts is None else options.partial_drafts
     return Earlier(task.draft) if wanted and task.draft else None
+
+
+def UntilShared(drafter: Drafter, seat: object) -> Drafter:
+    """For families written for 0.1, in which drafts had to stop in a batch."""
+    return drafter

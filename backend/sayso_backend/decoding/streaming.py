@@ -7,7 +7,7 @@ codes and `render` decodes them later, in the same chunks, so the audio is the s
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -15,11 +15,13 @@ import numpy as np
 
 from sayso_backend.capabilities import Speech
 from sayso_backend.decoding.generation import Generator, Script
-from sayso_backend.engine.cache.snapshots import Snapshot
+from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.group import StatePool
 from sayso_backend.engine.leases import Hold, Lease
+from sayso_backend.engine.scheduler.sequences import BatchSequence, Scheduler
+from sayso_backend.engine.scheduler.steps import Step
+from sayso_backend.engine.scheduler.tasks import stop
 from sayso_backend.engine.tensor import Tensor
 
 MOST_FRAMES = 8  # in one chunk; chunks are powers of two, so that a few graphs serve them all
@@ -28,17 +30,19 @@ QUIET_SECONDS = 3.0  # a voice that is quiet for this long has run away
 
 
 class Decoder(Protocol):
-    pool: StatePool[Any]  # its state starts as zeros, and lists its `tensors`
+    pool: KVPool  # with a reach, and with state for its convolutions
     sample_rate: int
     frame_samples: int
+    codebook_count: int
     reach: int  # frames that reach later audio other than through attention
 
-    def inputs(self, codes: Array, position: int) -> Sequence[Array]:
-        """For the graphs below, from `(frames, codebooks)` that start at a position of the stream."""
+    def embed(self, positions: Array, codes: Array) -> Sequence[Array]:
+        """For the graphs below, from `(frames, codebooks)`."""
 
-    def decode(self, graph: Graph, state: Any, *inputs: Tensor) -> Tensor: ...
+    def decode(self, graph: Graph, batch: Batch, *inputs: Tensor) -> Tensor:
+        """`[frame_samples, frames]`"""
 
-    def skim(self, graph: Graph, state: Any, *inputs: Tensor) -> Tensor:
+    def skim(self, graph: Graph, batch: Batch, *inputs: Tensor) -> Tensor:
         """As much of `decode` as frames further back than `reach` need."""
 
 
@@ -56,20 +60,38 @@ class Streamer:
         self.generator = generator
         self.decoder = decoder
         self.groups = (*generator.groups, decoder.pool.group)
+        self.scheduler = Scheduler(decoder.pool)
+        self.decoding, self.skimming = Step(decoder.decode, decoder.embed), Step(decoder.skim, decoder.embed)
+        self.scheduler.expect(self.decoding, np.zeros((MOST_FRAMES, decoder.codebook_count), np.int32))
 
     async def draft(self, hold: Hold, take: Take) -> Take:
         if take.codes is None and not hold.fits(self.groups):
-            targets = self.generator.targets(hold, take.script, self.generator.groups)
-            async with hold.lease_together(*targets) as leases:
-                take.codes = [codes async for codes in self.generator.frames(leases, take.script)]
+            async with hold.lease_together(*self.generator.targets) as (lease, *_):
+                take.codes = [codes async for codes in self.generator.frames(lease, take.script)]
         return take
+
+    @asynccontextmanager
+    async def stream(self, lease: Lease[Any]) -> AsyncIterator["Stream"]:
+        """The lease is on the decoder's pool."""
+        async with self.scheduler.open(lease, self.decoder.pool.text.shape.longest) as sequence:
+            yield Stream(self, sequence)
 
     async def render(self, hold: Hold, take: Take, *, hurry: bool) -> AsyncGenerator[Speech]:
         await self.draft(hold, take)  # the budget may have shrunk since
-        targets = self.generator.targets(hold, take.script, self.groups) if take.codes is None else []
-        async with hold.lease_together(*targets, self.decoder.pool) as (*leases, lease):
-            frames = self.generator.frames(leases, take.script) if take.codes is None else _each(take.codes)
-            stream = Stream(self.decoder, lease)
+        async with aclosing(self._render(hold, take, hurry)) as pieces:
+            async for speech in pieces:
+                yield speech
+        await self.generator.prefills.written()
+
+    async def _render(self, hold: Hold, take: Take, hurry: bool) -> AsyncGenerator[Speech]:
+        targets = self.generator.targets if take.codes is None else []
+        async with (
+            hold.lease_together(*targets, self.decoder.pool) as leases,
+            self.stream(leases[-1]) as stream,
+        ):
+            frames = (
+                self.generator.frames(leases[0], take.script) if take.codes is None else _each(take.codes)
+            )
             await self._lead_in(stream, take.lead_in)
             count = quiet = 0
             most_quiet = round(QUIET_SECONDS * self.decoder.sample_rate / self.decoder.frame_samples)
@@ -83,84 +105,74 @@ class Streamer:
                     yield Speech(chunk.ravel(), len(chunk), cut=count >= take.script.limit)
 
     async def _lead_in(self, stream: "Stream", codes: Array) -> None:
-        lease, cache, key = stream.lease, self.generator.cache, (b"lead-in" + codes.tobytes(),)
-        if match := cache.find(key):
-            await match.snapshot.restore(lease, lease.state.tensors)
-            stream.position = len(codes)
-            return
-        lease.clear()
-        await stream.hear(codes)
-        if len(codes) and cache.budget:
-            cache.add(key, Snapshot.take(lease.state.tensors))
+        prefills, keys = self.generator.prefills, (b"lead-in" + codes.tobytes(),)
+        if len(codes) and not await prefills.restore(stream.sequence, keys, 1, whole=True):
+            await stream.hear(codes)
+            prefills.keep(stream.sequence, keys, 1, whole=True)
 
 
 class Stream:
     """One pass of a decoder over a sequence of frames."""
 
-    def __init__(self, decoder: Decoder, lease: Lease[Any]) -> None:
-        self.decoder = decoder
-        self.lease = lease
-        self.position = 0
-        engine = lease.hold.engine
-        self._is_aside = lease.group.placement.device is engine.host and not engine.device.in_place
-        self._run = lease.run_aside if self._is_aside else lease.run
+    def __init__(self, streamer: Streamer, sequence: BatchSequence) -> None:
+        self.sequence = sequence
+        self._streamer = streamer
+        self._lease = sequence.lease
 
     async def hear(self, codes: Array) -> None:
         """Take in frames whose audio is not wanted."""
-        began, decoder = time.monotonic(), self.decoder
-        far = max(0, len(codes) - decoder.reach)
+        began, streamer = time.monotonic(), self._streamer
+        far = max(0, len(codes) - streamer.decoder.reach)
         far -= far % MOST_FRAMES
-        while self.position < len(codes):
-            size = _chunk_size(len(codes) - self.position)
-            inputs = decoder.inputs(codes[self.position : self.position + size], self.position)
-            await self._run(
-                decoder.skim if self.position < far else decoder.decode, self.lease.state, *inputs
-            )
-            self.position += size
-        self.lease.hold.timeline.add("prefill", self.lease.group, began)
+        while (at := self.sequence.length) < len(codes):
+            step = streamer.skimming if at < far else streamer.decoding
+            await self.sequence.feed(step, codes[at : at + _chunk_size(len(codes) - at)])
+        self._lease.hold.timeline.add("prefill", self._lease.group, began)
 
     async def decode(self, frames: Sequence[Array]) -> Floats:
         """`(frames, samples)`. A count that is not a power of two ends the stream."""
         began, count = time.monotonic(), len(frames)
-        codes = np.pad(np.array(frames), ((0, _chunk_size(2 * count - 1) - count), (0, 0)))
-        inputs = self.decoder.inputs(codes, self.position)
-        (samples,) = await self._run(self.decoder.decode, self.lease.state, *inputs)
-        self.position += count
-        self.lease.hold.timeline.add("decode", self.lease.group, began)
-        if not np.isfinite(samples).all():
-            raise self.lease.group.file.error("its weights give results that are not numbers")
-        return np.asarray(samples.reshape(len(codes), -1)[:count].clip(-1, 1), np.float32)
+        codes = np.array([*frames, *[frames[-1]] * (_chunk_size(2 * count - 1) - count)])
+        (samples,) = await self.sequence.feed(self._streamer.decoding, codes)
+        self._lease.hold.timeline.add("decode", self._lease.group, began)
+        return samples[:count]
 
     async def follow(self, frames: AsyncIterator[Array], *, hurry: bool) -> AsyncGenerator[Floats]:
-        """Decode frames as they come. On the CPU beside a GPU, the next are made meanwhile.
+        """The audio of frames as they come. With `hurry`, a piece is at most half of what went before it,
+        so playback can start at once.
 
-        With `hurry`, a chunk is at most half of what went before it, so playback can start at once.
+        Alone, a stream decodes a piece at a time. In company each frame is decoded as it is made, so that
+        one graph takes all the streams, and meanwhile the next are made. So they are beside a GPU too, if
+        the codec is on the CPU.
         """
+        pool, sent = self._streamer.decoder.pool, 0 if hurry else 4 * MOST_FRAMES
         waiting: list[Array] = []
-        begun = 0 if hurry else 2 * MOST_FRAMES
+        decoded: list[Array] = []
         running: asyncio.Task[Floats] | None = None
-        more = True
         try:
-            while more or waiting or running:
-                size = _chunk_size(begun // 2)
-                if running and (running.done() or not more):
-                    yield await running
+            async for codes in frames:
+                waiting.append(codes)
+                has_company = pool.reservations > 1
+                piece = _chunk_size(sent // (4 if has_company else 2))
+                size = 1 if has_company else _chunk_size(sent // 2)
+                if running and (running.done() or len(waiting) >= size):
+                    decoded += list(await running)
                     running = None
-                elif not running and (len(waiting) >= size or not more):
-                    chunk, waiting, begun = waiting[:size], waiting[size:], begun + size
-                    if self._is_aside:
+                if len(waiting) >= size:
+                    size = _chunk_size(len(waiting))
+                    chunk, waiting = waiting[:size], waiting[size:]
+                    if sent and (has_company or self._lease.is_beside_device):
                         running = asyncio.create_task(self.decode(chunk))
-                        await asyncio.sleep(0)
                     else:
-                        yield await self.decode(chunk)
-                elif (codes := await anext(frames, None)) is None:
-                    more = False
-                else:
-                    waiting.append(codes)
+                        decoded += list(await self.decode(chunk))
+                if len(decoded) >= piece or (decoded and not has_company):
+                    yield np.array(decoded).clip(-1, 1)
+                    sent, decoded = sent + len(decoded), []
+            decoded += list(await running) if running else []
+            if decoded := decoded + (list(await self.decode(waiting)) if waiting else []):
+                yield np.array(decoded).clip(-1, 1)
         finally:
-            if running:
-                running.cancel()
-                await asyncio.gather(running, return_exceptions=True)
+            await stop([running] if running else [])
 
 
 def _chunk_size(at_most: int) -> int:

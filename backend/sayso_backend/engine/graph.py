@@ -1,12 +1,13 @@
 """A graph: traced once from a Python function, then replayed with new inputs.
 
 The function takes the graph and any arguments. Arrays among them become input tensors, with their
-axes reversed into ggml's order. All others are fixed in the trace, and are part of its cache key.
-Nodes run in the order in which the function made them, so it may write state and then read it.
+axes reversed into ggml's order, and so do those in a named tuple. All others are fixed in the trace,
+and are part of its cache key. Nodes run in the order in which the function made them, so it may write
+state and then read it.
 """
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -22,8 +23,13 @@ MAX_TENSORS = 16384
 Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor] | None]
 
 
+def _flat(arguments: Sequence[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        yield from argument if hasattr(argument, "_fields") else (argument,)
+
+
 def cache_key(function: Function, arguments: Sequence[Any]) -> Hashable:
-    return function, *((a.shape, a.dtype.char) if isinstance(a, np.ndarray) else a for a in arguments)
+    return function, *((a.shape, a.dtype.char) if isinstance(a, np.ndarray) else a for a in _flat(arguments))
 
 
 class Graph:
@@ -32,6 +38,7 @@ class Graph:
         self.exact = exact  # the weights are F32, so approximations would show
         self.blocks: set[Block] = set()
         self.pauses: list[int] = []
+        self.scratch_bytes = 0  # of the compute buffer, if that was measured
         self.kept: dict[Hashable, Any] = {}  # what its custom nodes point to
         overhead = ggml.ggml_graph_overhead_custom(MAX_TENSORS, False)
         self._context = Context(MAX_TENSORS * ggml.ggml_tensor_overhead() + overhead)
@@ -42,8 +49,8 @@ class Graph:
         self._constants: dict[Hashable, tuple[Tensor, Array]] = {}
         self._index_limits: dict[Tensor, int] = {}
 
-        traced = [self._input(a) if isinstance(a, np.ndarray) else a for a in arguments]
-        self._inputs = [(index, a) for index, a in enumerate(traced) if isinstance(a, Tensor)]
+        traced = list(map(self._traced, arguments))
+        self._inputs = [(index, a) for index, a in enumerate(_flat(traced)) if isinstance(a, Tensor)]
         results = function(self, *traced) or ()
         self._outputs = [
             self._output(result) for result in ([results] if isinstance(results, Tensor) else results)
@@ -98,11 +105,20 @@ class Graph:
     def nodes(self) -> list[Handle]:
         return [ggml.ggml_graph_node(self.handle, i) for i in range(ggml.ggml_graph_n_nodes(self.handle))]
 
+    def forget_addresses(self) -> None:
+        """So that it can be laid out again, which takes a fraction of the time of tracing it."""
+        tensor = ggml.ggml_get_first_tensor(self._context.handle)
+        while tensor:
+            fields = tensor.contents
+            fields.data = fields.buffer = None
+            tensor = ggml.ggml_get_next_tensor(self._context.handle, tensor)
+
     def feed(self, arguments: Sequence[Any], backend: Handle = None) -> None:
         """Set the inputs, and the constants too: other graphs have used the same memory.
 
         Given the backend that holds them all, it waits once for the copies, and not once for each.
         """
+        arguments = list(_flat(arguments))
         given = [(tensor, np.ascontiguousarray(arguments[index])) for index, tensor in self._inputs]
         copies = [*given, *self._constants.values()]
         for tensor, values in copies:
@@ -124,6 +140,11 @@ class Graph:
             arrays.append(values := np.empty(tensor.shape[: max(2, rank)][::-1], TO_NUMPY[tensor.dtype]))
             ggml.ggml_backend_tensor_get(tensor.handle, values.ctypes.data, 0, values.nbytes)
         return arrays
+
+    def _traced(self, argument: Any) -> Any:
+        if hasattr(argument, "_fields"):
+            return argument._make(map(self._traced, argument))
+        return self._input(argument) if isinstance(argument, np.ndarray) else argument
 
     def _input(self, values: Array) -> Tensor:
         require(

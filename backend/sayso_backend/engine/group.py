@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+import numpy as np
+
 from sayso_backend.engine.compute.arena import Arena, PlainArena, SplitArena, library_bytes, unsupported_node
 from sayso_backend.engine.compute.paired_buffer import PairedBuffer, can_halve
 from sayso_backend.engine.devices.binding import ggml
@@ -36,7 +38,7 @@ class WeightGroup(Block):
         self.sources: dict[Stored, FileTensor] = {}
         self.derived: dict[Stored, Recipe] = {}
         self.pools: list[StatePool[Any]] = []
-        self.shared: list[Slot[Any]] = []  # state that belongs to no one request
+        self.shared: list[Slot[Any]] = []  # state that all of its turns use, such as a KV pool
         self.partners: list[WeightGroup] = []  # declared beside this one
         self.senior = [beside, *beside.partners] if beside else []  # share its turns, and get room first
         if beside:
@@ -44,7 +46,9 @@ class WeightGroup(Block):
         self.note = ""  # why it is not wholly on the engine's device
         self.is_split = False
         self.device_bytes = 0  # of its weights, on its placement's device
-        self.scratch_bytes = 0
+        self.scratch_bytes = 0  # for its expected graphs
+        self.scratch_limit = 0  # that, and what it has borrowed for larger ones
+        self.has_stream = False  # it has borrowed the memory of a backend of its own
         self.arena: Arena | None = None
         self.twin: PairedBuffer | None = None
         self._expected: list[tuple[Function, Sequence[Any]]] = []
@@ -63,11 +67,15 @@ class WeightGroup(Block):
     @property
     def blocks(self) -> list[Block]:
         """What one turn needs: the weights and one of each kind of state."""
-        return [self, *(pool.slots[0] for pool in self.pools if not pool.spare)]
+        return [self, *(pool.slots[0] for pool in self.pools if not pool.spare), *self.shared]
 
     @cached_property
     def exact(self) -> bool:
         return all(tensor.dtype is DType.F32 for tensor in self.tensors)
+
+    def check_numbers(self, *results: Array) -> None:
+        if not all(np.isfinite(values).all() for values in results):
+            raise self.file.error("its weights give results that are not numbers")
 
     def expect(self, function: Function, *arguments: Any) -> None:
         """Name a graph at its largest. The compute buffer is reserved for the largest of these."""
@@ -81,12 +89,12 @@ class WeightGroup(Block):
     def trace(self, function: Function, arguments: Sequence[Any]) -> Graph:
         return Graph(function, arguments, on_cpu=self.placement.device.is_cpu, exact=self.exact)
 
-    def graph(self, function: Function, arguments: Sequence[Any], arena: Arena | None = None) -> Graph:
-        arena = arena or self.arena
-        assert arena is not None
+    def graph(self, function: Function, arguments: Sequence[Any], arena: Arena) -> Graph:
         key = cache_key(function, arguments)
         if (graph := arena.find(key)) is None:
             arena.add(key, graph := self.trace(function, arguments))
+            if arena is self.arena and not self.is_split:  # ggml's scheduler rewrites what it measures
+                graph.scratch_bytes = arena.measure(graph) + self._library_bytes(graph) + self._twin_bytes
         return graph
 
     def place(self, placement: Placement) -> None:
@@ -110,8 +118,8 @@ class WeightGroup(Block):
             self.note = f"{device.name} cannot run {lacking}, so that runs on the CPU"
         self.is_split = bool(self.note)
 
-        library = 0 if device.is_cpu else max(map(library_bytes, graphs), default=0)
-        with closing(self._new_arena()) as arena:
+        library = max(map(self._library_bytes, graphs), default=0)
+        with closing(self._new_arena(apart=True)) as arena:
             sizes = [arena.measure(graph) for graph in graphs]
             paired = self._paired if can_halve(device) and not (self.is_split or placement.frugal) else None
             self._twin_bytes = arena.measure(self.trace(*paired)) if paired else 0
@@ -131,8 +139,7 @@ class WeightGroup(Block):
             buffer = self.own(host.allocate(tensor.dtype.nbytes(tensor.shape)))
             tensor.attach(buffer, ggml.ggml_backend_buffer_get_base(buffer))
         self.arena = self._new_arena()
-        for largest in self._expected[-1:]:
-            self.arena.reserve(self._largest or self.trace(*largest))
+        self._reserve(self.arena)
         if self._paired and self._twin_bytes:
             self.twin = PairedBuffer(device)
             self.twin.reserve(self.trace(*self._paired))
@@ -140,7 +147,7 @@ class WeightGroup(Block):
         if not device.in_place:
             self.allocate(device)
             as_stored = (tensor for tensor in self.tensors_on(device) if tensor not in self.derived)
-            work.append(uploader.upload(self.file, [(tensor, self.sources[tensor]) for tensor in as_stored]))
+            work.append(uploader.upload(self.file, [(t.handle, self.sources[t]) for t in as_stored]))
         # Neither may still be writing when a failure of the other frees the memory.
         for fault in await asyncio.gather(*work, fill(self.file, self.derived), return_exceptions=True):
             if fault is not None:
@@ -151,6 +158,11 @@ class WeightGroup(Block):
         for group in (self, *self.senior):
             for arena in filter(None, (group.arena, group.twin)):
                 arena.forget(block)
+
+    def shrink(self) -> None:
+        assert self.arena is not None
+        self.arena.shrink()
+        self._reserve(self.arena)
 
     def unload(self) -> None:
         self.forget(self)
@@ -176,9 +188,17 @@ class WeightGroup(Block):
         for source in map(self.sources.__getitem__, tensors):
             self.file.advise(hint, source.start, source.end)
 
-    def _new_arena(self) -> Arena:
+    def _new_arena(self, *, apart: bool = False) -> Arena:
         device = self.placement.device
-        return SplitArena(device, self.placement.host) if self.is_split else PlainArena(device)
+        return SplitArena(device, self.placement.host, apart=apart) if self.is_split else PlainArena(device)
+
+    def _reserve(self, arena: Arena) -> None:
+        self.scratch_limit, self.has_stream = self.scratch_bytes, False
+        for largest in self._expected[-1:]:
+            arena.reserve(self._largest or self.trace(*largest))
+
+    def _library_bytes(self, graph: Graph) -> int:
+        return 0 if self.placement.device.is_cpu else library_bytes(graph)
 
 
 @dataclass(frozen=True)
@@ -263,6 +283,12 @@ class Slot(Block, Generic[S]):
         self.size = self.bytes_on(placement.device)
 
     async def load(self, uploader: Uploader) -> None:
+        self.fill_with_zeros()
+
+    def shrink(self) -> None:
+        """It never borrows."""
+
+    def fill_with_zeros(self) -> None:
         if self.placement.device.in_place:  # a cache then costs only the rows that have been used
             self.map_zeros()
             return

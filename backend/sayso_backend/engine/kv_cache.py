@@ -1,13 +1,12 @@
-"""Keys and values of past positions, and the window through which attention reads them."""
+"""Masks, and keys and values at fixed places. Sequences that grow keep theirs in a `KVPool` instead."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from sayso_backend.engine.dtypes import Array, DType
-from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.memory import Block, Stored
-from sayso_backend.engine.tensor import Tensor
+from sayso_backend.engine.tensor import Tensor, Tracer
 
 WINDOW_STEP = 256  # rows that attention's window grows by; CUDA's fastest kernels want multiples of this
 
@@ -32,11 +31,11 @@ class KVCache:
                 rows = rows.reshape(whole.width, self._heads, -1).permute(0, 2, 1)
             whole.put(positions, rows)
 
-    def read(self, graph: Graph, window: int) -> tuple[Tensor, Tensor]:
+    def read(self, graph: Tracer, window: int) -> tuple[Tensor, Tensor]:
         keys, values = self._whole(graph)
         return keys.narrow(1, 0, window), values.narrow(1, 0, window)
 
-    def _whole(self, graph: Graph) -> list[Tensor]:
+    def _whole(self, graph: Tracer) -> list[Tensor]:
         both = [graph.read(self.keys), graph.read(self.values)]
         return [each.reshape(each.width, -1, self._heads) for each in both] if self._heads > 1 else both
 
@@ -64,9 +63,13 @@ def bucket(length: int, step: int) -> int:
     return length + -length % step
 
 
+def mask_of(visible: Array) -> Array:
+    return np.where(visible, np.float16(0), np.float16(-np.inf))
+
+
 def causal_mask(positions: Array, window: int) -> Array:
     """`(len(positions), window)`: each position sees the rows up to its own."""
-    return np.where(np.arange(window) <= positions[:, None], np.float16(0), np.float16(-np.inf))
+    return mask_of(np.arange(window) <= positions[:, None])
 
 
 def consecutive(start: int, count: int) -> tuple[Array, Array]:
@@ -79,4 +82,4 @@ def sliding_mask(positions: Array, capacity: int, reach: int) -> Array:
     """For a ring in which position p has row `p % capacity`: each position sees the last `reach`."""
     held = positions[-1] - (positions[-1] - np.arange(capacity)) % capacity
     age = positions[:, None] - held
-    return np.where((held >= 0) & (age >= 0) & (age < reach), np.float16(0), np.float16(-np.inf))
+    return mask_of((held >= 0) & (age >= 0) & (age < reach))

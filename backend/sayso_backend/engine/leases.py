@@ -2,89 +2,49 @@
 
 import asyncio
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar, overload
+from functools import partial
+from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from sayso_backend.engine.compute.arena import Arena, PlainArena
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function, Graph
 from sayso_backend.engine.group import Slot, StatePool, WeightGroup
 from sayso_backend.engine.memory import Block
-from sayso_backend.engine.scheduler.policy import Holder, Turn
-
-if TYPE_CHECKING:
-    from sayso_backend.engine.runtime import Engine
+from sayso_backend.engine.scheduler.policy import Holder, Presence
+from sayso_backend.engine.scheduler.priority_lock import PriorityLock
+from sayso_backend.engine.scheduler.residency import BACKEND_BYTES, Residency
+from sayso_backend.engine.scheduler.timeline import Activity, Timeline
+from sayso_backend.errors import DeviceError
+from sayso_common.tasks import outlast
 
 S = TypeVar("S")
-Activity = Literal["queue", "load", "prefill", "generate", "decode"]
 Target: TypeAlias = WeightGroup | StatePool[Any] | Slot[Any]  # a slot is named only if it is shared
 
 # A request computes for about this long before the others get a step.
 _SLICE_SECONDS = 0.01
-_SHORT_SLICES = 8  # that short requests get for each slice of a long one
+_SHORT_SHARE = 7  # times as long as its own slice, a long request leaves a CPU to short ones
+_LONGEST_SLICE_SECONDS, _POLL_SECONDS = 0.25, 0.002
 _NEW_GRAPHS = 10  # after this many, a request is no longer new to a group
-_MOST_SPANS = 512
+
+__all__ = ["Activity", "Hold", "Lease", "NoRoom", "Target", "Timeline", "outlast"]
 
 
-async def outlast(work: asyncio.Future[Any]) -> None:
-    """Wait for work that uses a turn's memory, even if cancelled meanwhile: the turn must not end first."""
-    cancelled = None
-    while not work.done():
-        try:
-            await asyncio.wait([work])
-        except asyncio.CancelledError as signal:
-            cancelled = signal
-    if cancelled:
-        raise cancelled
-
-
-@dataclass(frozen=True)
-class Span:
-    activity: Activity
-    group: str
-    start: float  # time.monotonic()
-    end: float
-
-
-class Timeline:
-    """Where one request's time went: totals, and its first spans."""
-
-    def __init__(self) -> None:
-        self.totals: defaultdict[Activity, float] = defaultdict(float)
-        self.spans: list[Span] = []
-        self.prefill: Literal["cached", "computed"] = "computed"
-        self.positions_reused = 0  # of prompts, restored from the prefill cache
-        self.positions_computed = 0
-        self.steps_shared = 0  # taken in a batch
-
-    def add_prompt(self, reused: int, computed: int) -> None:
-        """A request counts as cached only while nothing of its prompts has had to be computed."""
-        self.positions_reused += reused
-        self.positions_computed += computed
-        self.prefill = "computed" if self.positions_computed else "cached"
-
-    def add(self, activity: Activity, group: WeightGroup, start: float) -> None:
-        """Record a span that ends now."""
-        span = Span(activity, group.name, start, time.monotonic())
-        self.totals[activity] += span.end - start
-        if len(self.spans) < _MOST_SPANS:
-            self.spans.append(span)
+class NoRoom(DeviceError):
+    """The budget has no room for a batch of this size."""
 
 
 class Hold:
     """One request's claim on a model's groups, from admission until it ends."""
 
-    def __init__(self, engine: "Engine", holder: Holder[Block], on_start: Callable[[], None]) -> None:
+    def __init__(self, engine: Residency, holder: Holder[Block], on_start: Callable[[], None]) -> None:
         self.engine = engine
         self.holder = holder
         self.on_start = on_start  # called whenever a lease begins
         self.timeline = Timeline()
         self.graphs: Counter[WeightGroup] = Counter()  # that it has run
-        # Set for a turn whose graphs are to overlap with other requests'. It collects the groups used so.
-        self.aside: set[WeightGroup] | None = None
         self._slice_start = time.monotonic()
 
     @overload
@@ -92,12 +52,12 @@ class Hold:
         self, target: WeightGroup, activity: Activity
     ) -> AbstractAsyncContextManager["Lease[None]"]: ...
     @overload
-    def lease(self, target: StatePool[S], activity: Activity) -> AbstractAsyncContextManager["Lease[S]"]: ...
+    def lease(
+        self, target: StatePool[S] | Slot[S], activity: Activity
+    ) -> AbstractAsyncContextManager["Lease[S]"]: ...
 
     @asynccontextmanager
-    async def lease(
-        self, target: WeightGroup | StatePool[Any], activity: Activity
-    ) -> AsyncIterator["Lease[Any]"]:
+    async def lease(self, target: Target, activity: Activity) -> AsyncIterator["Lease[Any]"]:
         """A turn on a group, with one state of a pool if a pool is named.
 
         Inside, never wait for the client or take another lease: others may be waiting for the room.
@@ -110,30 +70,32 @@ class Hold:
         self, *targets: Target, activity: Activity | None = None
     ) -> AsyncIterator[list["Lease[Any]"]]:
         """One turn on several groups, which must fit together. An `activity` is put down to the first."""
-        blocks: dict[Block, None] = {}
-        leases: list[Lease[Any]] = []
-        for target in targets:
-            found = self.engine.free_slot(target) if isinstance(target, StatePool) else target
-            group, slot = (found, None) if isinstance(found, WeightGroup) else (found.group, found)
-            blocks |= dict.fromkeys((group, slot) if slot else (group,))
-            leases.append(Lease(self, group, slot.state if slot else None, blocks, slot))
-        async with self.engine.turn(self, leases[0].group, tuple(blocks)) as turn:
-            for lease in leases:
-                lease.turn = turn
+        groups = [target if isinstance(target, WeightGroup) else target.group for target in targets]
+        slots: list[Slot[Any] | None] = []
+
+        def choose() -> tuple[Block, ...]:
+            """A pool's slot is settled only when the turn begins, so that the queue holds none."""
+            found = (self._free_slot(each) if isinstance(each, StatePool) else each for each in targets)
+            slots[:] = [each if isinstance(each, Slot) else None for each in found]
+            return tuple(dict.fromkeys([*groups, *filter(None, slots)]))
+
+        async with self.engine.turn(self.holder, choose, partial(self._waited, groups[0])) as turn:
+            blocks = set(turn.blocks)
             self.on_start()
             start = time.monotonic()
             try:
-                yield leases
+                yield [Lease(self, group, blocks, slot) for group, slot in zip(groups, slots, strict=True)]
             finally:
                 if activity:
-                    self.timeline.add(activity, leases[0].group, start)
+                    self.timeline.add(activity, groups[0], start)
                 blocks.clear()
-                self.aside = None
 
     async def load(self, groups: Sequence[WeightGroup]) -> None:
         """Bring each group and its state onto the device, without computing."""
         for group in groups:
-            async with self.engine.turn(self, group, tuple(group.blocks)):
+            async with self.engine.turn(
+                self.holder, partial(tuple, group.blocks), partial(self._waited, group)
+            ):
                 pass
 
     def fits(self, groups: Sequence[WeightGroup], *extra: Block) -> bool:
@@ -146,57 +108,76 @@ class Hold:
         self.engine.policy.let_go(self.holder, [group, *group.slots])
         self.engine.settle()
 
-    async def pause(self) -> None:
-        """Let other requests, and a cancellation, in, if this one has had its share of time."""
-        if time.monotonic() - self._slice_start >= _SLICE_SECONDS:
-            await asyncio.sleep(0)
-            for _ in range(_SHORT_SLICES - 1):
-                if not (self.holder.is_long and self.engine.policy.has_short_turn()):
+    async def pause(self, lock: PriorityLock | None = None) -> None:
+        """Let other requests, and a cancellation, in, if this one has had its share of time.
+
+        A long request then waits for short ones, unless somebody wants the lock that it holds.
+        """
+        if (spent := time.monotonic() - self._slice_start) < _SLICE_SECONDS:
+            return
+        await asyncio.sleep(0)
+        if self.holder.is_long and self.engine.device.is_cpu:
+            deadline = time.monotonic() + _SHORT_SHARE * min(spent, _LONGEST_SLICE_SECONDS)
+            while (now := time.monotonic()) < deadline and self.engine.policy.has_short_work(now):
+                if lock and lock.is_wanted:
                     break
-                await asyncio.sleep(0)
-            self._slice_start = time.monotonic()
+                await asyncio.sleep(_POLL_SECONDS)
+        self._slice_start = time.monotonic()
+
+    def _waited(self, group: WeightGroup, activity: Activity, start: float) -> None:
+        self.timeline.add(activity, group, start)
+
+    def _free_slot(self, pool: StatePool[S]) -> Slot[S]:
+        """Loaded already, if there is one."""
+        free = [slot for slot in pool.slots if not self.engine.policy.is_leased(slot)]
+        return min(free, key=lambda slot: slot.presence is Presence.ABSENT) if free else pool.grow()
 
 
 class Lease(Generic[S]):
     def __init__(
-        self, hold: Hold, group: WeightGroup, state: S, blocks: dict[Block, None], slot: Slot[S] | None = None
+        self, hold: Hold, group: WeightGroup, blocks: set[Block], slot: Slot[S] | None = None
     ) -> None:
         self.hold = hold
         self.group = group
-        self.state = state
+        self.state = cast(S, slot and slot.state)
         self._blocks = blocks  # of the whole turn; emptied when it ends
         self._slot = slot
-        self.turn: Turn[Block]  # once it is granted
+
+    @property
+    def is_beside_device(self) -> bool:
+        """Whether its group has been left on the CPU, while others are on a GPU."""
+        engine = self.hold.engine
+        return self.group.placement.device is engine.host and not engine.device.in_place
 
     def covers(self, block: Block) -> bool:
         return block in self._blocks
 
-    async def widen(self, block: Block) -> bool:
-        """Cover one more block for the rest of the turn, if the budget has room for it now."""
-        if not self.covers(block) and await self.hold.engine.widen(self.turn, block):
-            self._blocks[block] = None
-        return self.covers(block)
+    def on(self, group: WeightGroup) -> "Lease[None]":
+        """The same turn's lease on another of its groups."""
+        return Lease(self.hold, group, self._blocks)
 
     def clear(self) -> None:
         """Set the state to zeros, since it comes as the last request left it."""
         if self._slot and self.covers(self._slot):
             self._slot.clear()
 
-    async def run(self, function: Function, *arguments: Any, urgent: bool = False) -> list[Array]:
+    async def run(
+        self, function: Function, *arguments: Any, urgent: bool = False, optional: bool = False
+    ) -> list[Array]:
         """Compute `function(graph, *arguments)`, tracing it only if these shapes are new.
 
         An `urgent` graph, such as one that a whole batch waits for, goes to the front of the line.
+        An `optional` one raises NoRoom if it is larger than the expected graphs, and the budget is full.
         """
-        hold, group = self.hold, self.group
-        if hold.aside is not None and group.placement.device is hold.engine.device and not group.is_split:
-            hold.aside.add(group)
-            return await self.run_aside(function, *arguments, urgent=urgent)
-        await hold.pause()
-        async with self._compute_buffer(urgent):
-            graph = self._fed(function, arguments)
-            assert group.arena is not None
-            for _ in group.arena.compute(graph):
-                await hold.pause()
+        if self._overlaps():
+            return await self.run_aside(function, *arguments, urgent=urgent, optional=optional)
+        await self.hold.pause()
+        async with self.exclusive(urgent) as lock:
+            graph, arena = self._laid_out(function, arguments, optional=optional)
+            device = arena.device
+            graph.feed(arguments, None if device.is_cpu or self.group.is_split else device.backend)
+            for _ in arena.compute(graph):
+                await self.hold.pause(lock)
             return graph.results()
 
     async def run_each(self, function: Function, *calls: Sequence[Any]) -> list[list[Array]]:
@@ -204,39 +185,62 @@ class Lease(Generic[S]):
         if len(calls) != 2 or (twin := self.group.twin) is None:
             return [await self.run(function, *arguments) for arguments in calls]
         await self.hold.pause()
-        async with self._compute_buffer(urgent=False):
-            first, second = self._fed(function, calls[0]), self._fed(function, calls[1], twin)
-            twin.compute_beside(second, first)
-            return [first.results(), second.results()]
+        async with self.exclusive():
+            graphs = [self._laid_out(function, calls[0])[0], self._laid_out(function, calls[1], twin)[0]]
+            for graph, arguments in zip(graphs, calls, strict=True):
+                graph.feed(arguments)
+            twin.compute_beside(graphs[1], graphs[0])
+            return [graph.results() for graph in graphs]
 
-    async def run_aside(self, function: Function, *arguments: Any, urgent: bool = False) -> list[Array]:
+    async def run_aside(
+        self, function: Function, *arguments: Any, urgent: bool = False, optional: bool = False
+    ) -> list[Array]:
         """Like `run`, but on another thread, while the loop runs the graphs of other groups."""
-        async with self._compute_buffer(urgent):
-            graph = self._fed(function, arguments)
-            assert isinstance(self.group.arena, PlainArena)
-            work = asyncio.wrap_future(self.group.arena.compute_aside(graph))
-            await outlast(work)
-            work.result()
-            return graph.results()
+        async with self.exclusive(urgent):
+            graph, arena = self._laid_out(function, arguments, optional=optional)
+            assert isinstance(arena, PlainArena)
+            await outlast(work := asyncio.wrap_future(arena.compute_aside(graph, arguments)))
+            return work.result()
 
     @asynccontextmanager
-    async def _compute_buffer(self, urgent: bool) -> AsyncIterator[None]:
-        """Short requests go first, and of those the newest: their listeners have least in hand."""
-        hold, line = self.hold, self.hold.engine.lines[self.group]
-        rank = _NEW_GRAPHS + 1 if hold.holder.is_long else min(hold.graphs[self.group], _NEW_GRAPHS)
-        await line.enter(-1 if urgent else rank)
-        try:
-            hold.graphs[self.group] += 1
-            yield
-        finally:
-            line.leave()
+    async def exclusive(self, urgent: bool = False) -> AsyncIterator[PriorityLock]:
+        """No other graph of the group runs meanwhile.
 
-    def _fed(self, function: Function, arguments: Sequence[Any], arena: Arena | None = None) -> Graph:
-        if self.group not in self._blocks:
-            raise RuntimeError(f"the lease on {self.group.name} has ended")
-        graph = self.group.graph(function, arguments, arena)
-        if not graph.blocks <= self._blocks.keys():
-            raise RuntimeError(f"a graph reads memory outside the lease on {self.group.name}")
-        device = self.group.placement.device
-        graph.feed(arguments, None if device.is_cpu or self.group.is_split else device.backend)
-        return graph
+        Short requests go first, and of those the newest: their listeners have least in hand.
+        """
+        hold, lock = self.hold, self.hold.engine.locks[self.group]
+        rank = _NEW_GRAPHS + 1 if hold.holder.is_long else min(hold.graphs[self.group], _NEW_GRAPHS)
+        async with lock.at(-1 if urgent else rank):
+            hold.graphs[self.group] += 1
+            yield lock
+
+    def _overlaps(self) -> bool:
+        """Whether other turns are running, and the group can have a stream of its own beside them."""
+        group, engine = self.group, self.hold.engine
+        if not (group.placement.device.has_streams and len(engine.policy.granted) > 1 and self.covers(group)):
+            return False
+        if not group.has_stream and not group.is_split:
+            group.has_stream = engine.borrow(group, BACKEND_BYTES)
+        return group.has_stream
+
+    def _laid_out(
+        self,
+        function: Function,
+        arguments: Sequence[Any],
+        arena: Arena | None = None,
+        *,
+        optional: bool = False,
+    ) -> tuple[Graph, Arena]:
+        group = self.group
+        if not (self.covers(group) and (arena := arena or group.arena)):
+            raise RuntimeError(f"the lease on {group.name} has ended")
+        graph = group.graph(function, arguments, arena)
+        if not graph.blocks <= self._blocks:
+            raise RuntimeError(f"a graph reads memory outside the lease on {group.name}")
+        if (more := graph.scratch_bytes - group.scratch_limit) > 0:
+            if self.hold.engine.borrow(group, more):
+                group.scratch_limit += more
+            elif optional:
+                raise NoRoom(f"the memory budget has no room for a larger graph of {group.name}")
+        arena.lay_out(graph)
+        return graph, arena

@@ -5,18 +5,16 @@ import mmap
 import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.devices.device import Device
+from sayso_backend.engine.devices.upload import Uploader
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.scheduler.policy import Account
 from sayso_backend.errors import DeviceError
-
-if TYPE_CHECKING:
-    from sayso_backend.engine.devices.upload import Uploader
 
 _LARGE_BYTES = 1 << 16
 
@@ -56,6 +54,10 @@ class Stored:
         if ggml.ggml_backend_tensor_alloc(buffer, self.handle, address) != ggml.GGML_STATUS_SUCCESS:
             raise DeviceError("the device refused a tensor")
 
+    def become(self, other: "Stored") -> None:
+        """Take another's shape and data. Graphs that were laid out before must be laid out again."""
+        self.shape, self.handle[0] = other.shape, other.handle[0]
+
     def detach(self, device: Device) -> None:
         tensor = self.handle.contents
         tensor.data = tensor.extra = None
@@ -66,8 +68,15 @@ class Placement:
     """Where a group runs: on one device, or with its layers from `device_layers` up on the host."""
 
     def __init__(
-        self, device: Device, host: Device, device_layers: int | None = None, *, frugal: bool = False
+        self,
+        device: Device,
+        host: Device,
+        device_layers: int | None = None,
+        *,
+        frugal: bool = False,
+        parallel: int = 1,
     ) -> None:
+        self.parallel = parallel  # the most turns at once
         self.device = device
         self.host = host
         self.device_layers = device_layers
@@ -91,7 +100,7 @@ class Block(Account, ABC):
         self._pages: Array | None = None
 
     @abstractmethod
-    async def load(self, uploader: "Uploader") -> None:
+    async def load(self, uploader: Uploader) -> None:
         """Give every tensor its data. After a failure, `unload` frees what was taken."""
 
     def unload(self) -> None:
@@ -101,6 +110,17 @@ class Block(Account, ABC):
         while self.buffers:
             ggml.ggml_backend_buffer_free(self.buffers.pop())
         self._pages = None
+
+    @abstractmethod
+    def shrink(self) -> None:
+        """Free whatever it borrowed."""
+
+    def take_over(self, other: "Block") -> None:
+        """Free this block's memory, and take that of another with the same tensors in other shapes."""
+        Block.unload(self)
+        for tensor, replacement in zip(self.tensors, other.tensors, strict=True):
+            tensor.become(replacement)
+        self.buffers, self._pages, other.buffers = other.buffers, other._pages, []
 
     def place(self, placement: Placement) -> None:
         self.placement = placement

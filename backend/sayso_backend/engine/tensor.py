@@ -7,23 +7,35 @@ ggml aborts the process on a bad operand, so every operation checks its own firs
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Hashable, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
 from sayso_backend.engine.devices.binding import Handle, ggml
-from sayso_backend.engine.dtypes import DType, fastest_float
+from sayso_backend.engine.dtypes import Array, DType, fastest_float
 from sayso_backend.engine.memory import Stored
-
-if TYPE_CHECKING:
-    from sayso_backend.engine.graph import Graph
 
 Operand: TypeAlias = "Tensor | Stored"
 _ROPE_ADJACENT, _ROPE_HALVES = 0, 2  # GGML_ROPE_TYPE_NORMAL and GGML_ROPE_TYPE_NEOX
 _MANY_ROWS = 128  # from this many, extra operations repay their fixed costs
 _GELU_GAIN = math.sqrt(8 / math.pi)
 _WIDENED_AT_ONCE, _MOST_WIDENED = 1 << 20, 1 << 24  # elements of such a matrix
+
+
+class Tracer(Protocol):
+    """What a tensor knows of its `Graph`."""
+
+    on_cpu: bool
+    exact: bool
+    kept: dict[Hashable, Any]
+
+    def read(self, operand: Operand) -> Tensor: ...
+    def constant(self, values: Array) -> Tensor: ...
+    def scratch(self, dtype: DType, width: int, length: int) -> Tensor: ...
+    def pause(self) -> None: ...
+    def node(self, operation: Handle, *arguments: Any) -> Tensor: ...
+    def bound_indices(self, indices: Tensor, limit: int) -> None: ...
 
 
 class ShapeError(ValueError):
@@ -51,7 +63,7 @@ def _for_many_rows(matrix: Tensor) -> Tensor:
 class Tensor:
     __slots__ = ("dtype", "graph", "handle", "shape")
 
-    def __init__(self, graph: Graph, handle: Handle) -> None:
+    def __init__(self, graph: Tracer, handle: Handle) -> None:
         self.graph = graph
         self.handle = handle
         self.dtype = DType(handle.contents.type)
@@ -76,6 +88,13 @@ class Tensor:
     def has_dense_rows(self) -> bool:
         return bool(self.handle.contents.nb[0] == ggml.ggml_type_size(self.dtype))
 
+    @property
+    def _overlaps(self) -> bool:
+        """Whether it has more elements than its memory has room for. ggml aborts on a view of such a view."""
+        view = self.handle.contents
+        size = view.view_offs + self.dtype.nbytes(self.shape)
+        return bool(view.view_src) and size > ggml.ggml_nbytes(view.view_src)
+
     def apply(self, operation: Handle, *arguments: Any) -> Tensor:
         """The engine's own way to add a node with this tensor as its first operand."""
         return self.graph.node(operation, self.handle, *arguments)
@@ -91,7 +110,7 @@ class Tensor:
     def permute(self, *order: int) -> Tensor:
         """Axis `i` of the result is axis `order[i]` of this tensor."""
         axes = [*order, *range(len(order), 4)]
-        require(sorted(axes) == [0, 1, 2, 3], "permute", self, order)
+        require(sorted(axes) == [0, 1, 2, 3] and not self._overlaps, "permute", self, order)
         return self.apply(ggml.ggml_permute, *map(axes.index, range(4)))
 
     def narrow(self, axis: int, start: int, length: int) -> Tensor:
@@ -144,12 +163,13 @@ class Tensor:
         return self._view((self.width, rows, 1, 1), (block, row, row * rows, row * rows), 0)
 
     def unfold(self, taps: int, stride: int, dilation: int) -> Tensor:
-        """`[width, length]` to `[width * taps, steps]`. The indices are made on the device."""
-        steps = (self.length - dilation * (taps - 1) - 1) // stride + 1
-        require(self.length < 1 << 24 and self.shape[2:] == (1, 1), "unfold", self)
-        numbers = self.graph.node(ggml.ggml_arange, 0.0, float(self.length), 1.0)
-        indices = numbers.strided((1, taps, steps), (dilation, stride)).reshape(-1).cast(DType.I32)
-        return self.take(indices).reshape(self.width * taps, steps)
+        """`[width, length, batch]` to `[width * taps, steps * batch]`. The indices are made on the device."""
+        steps, batch = (self.length - dilation * (taps - 1) - 1) // stride + 1, self.shape[2]
+        require(self.length * batch < 1 << 24, "unfold", self)
+        numbers = self.graph.node(ggml.ggml_arange, 0.0, float(self.length * batch), 1.0)
+        indices = numbers.strided((1, taps, steps, batch), (dilation, stride, self.length))
+        rows = self.reshape(self.width, -1).take(indices.reshape(-1).cast(DType.I32))
+        return rows.reshape(self.width * taps, -1)
 
     def contiguous(self) -> Tensor:
         return self if self.is_contiguous else self.apply(ggml.ggml_cont)
@@ -192,6 +212,11 @@ class Tensor:
         """The indices of each row, from its largest element down."""
         return self._floats().apply(ggml.ggml_argsort, ggml.GGML_SORT_ORDER_DESC)
 
+    def top(self, count: int) -> Tensor:
+        """The indices of each row's `count` largest elements, in no order."""
+        require(0 < count <= self.width, "find the largest of", self, count)
+        return self._floats().apply(ggml.ggml_top_k, count)
+
     def argmax(self) -> Tensor:
         """`[width, length]` to `[length]`."""
         require(self.shape[2:] == (1, 1), "find the largest of", self)
@@ -200,13 +225,14 @@ class Tensor:
     def put(self, indices: Tensor, rows: Tensor) -> Tensor:
         """Overwrite rows in place, converting them to this tensor's type. Axis 2 is a batch."""
         fits = rows.shape == (self.width, indices.width, self.shape[2], 1) and self.shape[3] == 1
-        require(fits and self.has_dense_rows, "put rows into", self, indices, rows)
+        require(fits and self.has_dense_rows and not self._overlaps, "put rows into", self, indices, rows)
         self.graph.bound_indices(indices, self.length)
-        return self.apply(ggml.ggml_set_rows, rows._float_rows().handle, indices.handle)
+        rows = rows if rows.dtype is DType.F32 and rows.has_dense_rows else rows._floats()
+        return self.apply(ggml.ggml_set_rows, rows.handle, indices.handle)
 
     def assign(self, values: Tensor) -> Tensor:
         """Overwrite this tensor, or the part of another that it views."""
-        require(values.shape == self.shape, "assign", self, values)
+        require(values.shape == self.shape and not self._overlaps, "assign", self, values)
         return values._floats().apply(ggml.ggml_cpy, self.handle)
 
     # Arithmetic. The right operand repeats along any axis where it is shorter.
@@ -390,6 +416,10 @@ class Tensor:
 
     def square(self) -> Tensor:
         return self._floats().apply(ggml.ggml_sqr)
+
+    def sum(self) -> Tensor:
+        """Of each row, giving `[1, length]`."""
+        return self._floats().apply(ggml.ggml_sum_rows)
 
     def mean(self) -> Tensor:
         """Of each row, giving `[1, length]`."""

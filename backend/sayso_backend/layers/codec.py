@@ -4,11 +4,11 @@ A stream carries each convolution's last inputs from one chunk to the next, so c
 whole would and nothing is computed twice.
 """
 
-from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Iterable
 
 import numpy as np
 
+from sayso_backend.engine.cache.pool import Batch
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.memory import Block, Stored
@@ -17,8 +17,6 @@ from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import LayerNorm, Linear
 from sayso_backend.layers.conv import convolve, taps_major
 
-Tails: TypeAlias = Mapping["Causal", Stored]
-
 
 class Causal:
     """A layer that reads `history` steps before its input. Before a stream's start they are zeros."""
@@ -26,15 +24,35 @@ class Causal:
     inputs: int
     history: int
 
-    def with_history(self, x: Tensor, tails: Tails) -> Tensor:
-        tail = x.graph.read(tails[self])
+
+class Tails:
+    """The last inputs of some layers, for one stream whose state is in a block of its own."""
+
+    def __init__(self, block: Block, layers: Iterable[Causal]) -> None:
+        self._stored = {
+            layer: Stored(block, DType.F32, (layer.inputs, layer.history), None) for layer in layers
+        }
+
+    def join(self, layer: Causal, x: Tensor) -> Tensor:
+        """`[channels, steps * streams]` to `[channels, history + steps, streams]`. It keeps the new tails."""
+        tail = x.graph.read(self._stored[layer])
         joined = tail.concat(x, 1)
-        tail.assign(joined.narrow(1, x.length, self.history))
+        tail.assign(joined.narrow(1, x.length, layer.history))
         return joined
 
 
-def new_tails(block: Block, layers: Iterable[Causal]) -> Tails:
-    return {layer: Stored(block, DType.F32, (layer.inputs, layer.history), None) for layer in layers}
+class BatchTails(Tails):
+    """Those of a batch of streams, in their pool's rows of state."""
+
+    def __init__(self, batch: Batch, layers: Iterable[Causal]) -> None:
+        self._batch, self._layers = batch, list(layers)
+
+    def join(self, layer: Causal, x: Tensor) -> Tensor:
+        tails = self._batch.state(index := self._layers.index(layer)).reshape(x.width, layer.history, -1)
+        joined = tails.concat(x.reshape(x.width, -1, streams := tails.shape[2]), 1)
+        size, whole = x.width * layer.history, joined.reshape(-1, streams)
+        self._batch.set_state(index, whole.narrow(0, whole.width - size, size))
+        return joined
 
 
 def _kernel_type(source: FileTensor) -> DType:
@@ -71,7 +89,7 @@ def _convolve(x: Tensor, kernel: Stored, bias: Stored | None, stride: int = 1, d
     span = dilation * (taps - 1) + 1
     missing = (span - x.length) % stride
     weights, shift = x.graph.read(kernel), x.graph.read(bias) if bias else None
-    if x.graph.on_cpu or missing:
+    if (x.graph.on_cpu and x.shape[2] == 1) or missing:
         return convolve(x, weights, shift, padding=(0, missing), stride=stride, dilation=dilation)
     # `convolve` would send a GPU an array of indices in every run.
     y = x.unfold(taps, stride, dilation).project(weights.reshape(inputs * taps, outputs))
@@ -106,7 +124,7 @@ class CausalConv(Causal):
             raise weights.group.file.error(f"tensor '{weights.prefix}weight' has too few taps")
 
     def __call__(self, x: Tensor, tails: Tails) -> Tensor:
-        return _convolve(self.with_history(x, tails), self.kernel, self.bias, self.stride, self.dilation)
+        return _convolve(tails.join(self, x), self.kernel, self.bias, self.stride, self.dilation)
 
 
 class CausalUpsample(Causal):
@@ -120,7 +138,7 @@ class CausalUpsample(Causal):
         self.bias = weights.take("bias", outputs)
 
     def __call__(self, x: Tensor, tails: Tails) -> Tensor:
-        x = self.with_history(x, tails) if self.history else x
+        x = tails.join(self, x) if self.history else x
         return _convolve(x, self.kernel, None).reshape(self.outputs, -1) + self.bias
 
 
@@ -150,9 +168,10 @@ class ConvNeXt(Causal):
         self.gamma = weights.take("gamma", width)
 
     def __call__(self, x: Tensor, tails: Tails) -> Tensor:
-        joined, taps = self.with_history(x, tails), x.graph.read(self.taps)
-        terms = [joined.narrow(1, tap, x.length) * taps.narrow(1, tap, 1) for tap in range(taps.length)]
-        y = self.norm(sum(terms[1:], start=terms[0]) + self.bias)
+        joined, taps = tails.join(self, x), x.graph.read(self.taps)
+        steps = joined.length - self.history
+        terms = [joined.narrow(1, tap, steps) * taps.narrow(1, tap, 1) for tap in range(taps.length)]
+        y = self.norm(sum(terms[1:], start=terms[0]).reshape(x.width, -1) + self.bias)
         return x + self.down(self.up(y).gelu()) * self.gamma
 
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from sayso_backend.engine.cache.rows import RowShape
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kv_cache import KVStack
@@ -164,15 +165,22 @@ class Transformer:
                 x.graph.pause()
         return x
 
+    def rows(self, longest: int, dtype: DType = DType.F16) -> RowShape:
+        """For a `KVPool` whose sequences have at most so many positions."""
+        dtype, heads = self._cache_type(dtype), self.config.kv_heads
+        layers = (block.output.weight.layer for block in self.blocks for _ in "kv")
+        return RowShape([(dtype, heads * self.config.head_width, layer) for layer in layers], longest, heads)
+
     def new_cache(
         self, block: Block, capacity: int, dtype: DType = DType.F16, *, by_head: bool = False
     ) -> KVStack:
+        """For positions at fixed places."""
+        layers, heads = [each.output.weight.layer for each in self.blocks], self.config.kv_heads
+        width = heads * self.config.head_width
+        return KVStack(block, width, capacity, self._cache_type(dtype), layers, heads if by_head else 1)
+
+    def _cache_type(self, dtype: DType) -> DType:
         """Call once the group's weights are all declared: a model in F32 has F32 in place of F16."""
         if self.config.head_width % dtype.block:
             raise self._group.file.error(f"its attention heads are too narrow for a {dtype.name} cache")
-        dtype = DType.F32 if dtype is DType.F16 and self._group.exact else dtype
-        layers = [each.output.weight.layer for each in self.blocks]
-        heads = self.config.kv_heads
-        return KVStack(
-            block, heads * self.config.head_width, capacity, dtype, layers, heads if by_head else 1
-        )
+        return DType.F32 if dtype is DType.F16 and self._group.exact else dtype

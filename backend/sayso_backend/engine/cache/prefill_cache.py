@@ -8,7 +8,7 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from sayso_backend.engine.cache.snapshots import Snapshot
+from sayso_backend.engine.cache.snapshot import Snapshot
 
 Keys: TypeAlias = tuple[bytes, ...]
 MOST_ENTRIES = 256  # bounds the search

@@ -6,12 +6,15 @@ Graphs run one at a time, so all of a group's graphs share one buffer.
 import ctypes
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count, pairwise
+from typing import Any
+from weakref import WeakSet
 
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.devices.device import Device
+from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import MAX_TENSORS, Graph
 from sayso_backend.engine.memory import Block
 from sayso_backend.errors import DeviceError
@@ -27,6 +30,7 @@ class Arena(ABC):
     def __init__(self, device: Device) -> None:
         self.device = device
         self._graphs: OrderedDict[Hashable, Graph] = OrderedDict()
+        self._laid_out: WeakSet[Graph] = WeakSet()
 
     def find(self, key: Hashable) -> Graph | None:
         if key in self._graphs:
@@ -38,13 +42,26 @@ class Arena(ABC):
             sum(kept.constant_bytes for kept in self._graphs.values()) > _MOST_CONSTANT_BYTES
         ):
             self._graphs.popitem(last=False)
-        self.lay_out(graph)
         self._graphs[key] = graph
+
+    def lay_out(self, graph: Graph) -> None:
+        """Give a graph's tensors their addresses, unless they have them."""
+        if graph not in self._laid_out:
+            self._allocate(graph)
+            self._laid_out.add(graph)
 
     def forget(self, block: Block) -> None:
         """Drop the graphs that point into a block which is leaving."""
         for key in [key for key, graph in self._graphs.items() if block in graph.blocks]:
             del self._graphs[key]
+
+    def invalidate(self, block: Block | None = None) -> None:
+        """Note that a block's tensors have moved; or, without one, that the buffer has."""
+        self._graphs.clear()
+
+    def shrink(self) -> None:
+        """Free what only batches needed."""
+        self.invalidate()
 
     @abstractmethod
     def measure(self, graph: Graph) -> int:
@@ -55,8 +72,7 @@ class Arena(ABC):
         """Make the buffer large enough for a graph."""
 
     @abstractmethod
-    def lay_out(self, graph: Graph) -> None:
-        """Give a graph's tensors their addresses."""
+    def _allocate(self, graph: Graph) -> None: ...
 
     @abstractmethod
     def compute(self, graph: Graph) -> Iterator[None]:
@@ -77,12 +93,20 @@ class Arena(ABC):
 class PlainArena(Arena):
     """For a group that runs wholly on one device."""
 
-    capacity = 192  # each request's state has graphs of its own
+    capacity = 192
 
     def __init__(self, device: Device) -> None:
         super().__init__(device)
         self._allocator = ggml.ggml_gallocr_new(device.buffer_type)
-        self._aside: tuple[ThreadPoolExecutor, Device] | None = None
+        self.aside: tuple[ThreadPoolExecutor, Device] | None = None  # its own thread and backend
+
+    def invalidate(self, block: Block | None = None) -> None:
+        self._laid_out -= [graph for graph in self._laid_out if block is None or block in graph.blocks]
+
+    def shrink(self) -> None:
+        self.close()
+        self._allocator = ggml.ggml_gallocr_new(self.device.buffer_type)
+        self.invalidate()
 
     def measure(self, graph: Graph) -> int:
         size = (ctypes.c_size_t * 1)()
@@ -96,10 +120,12 @@ class PlainArena(Arena):
         if not ggml.ggml_gallocr_reserve(self._allocator, graph.handle):
             raise self._out_of_memory()
         if ggml.ggml_gallocr_get_buffer_size(self._allocator, 0) != before:
-            self._graphs.clear()  # they point into the buffer that was replaced
+            self.invalidate()
 
-    def lay_out(self, graph: Graph) -> None:
-        if (node := unsupported_node(graph, self.device)) is not None:
+    def _allocate(self, graph: Graph) -> None:
+        if graph.handle.contents.uid:
+            graph.forget_addresses()
+        elif (node := unsupported_node(graph, self.device)) is not None:
             raise DeviceError(f"{self.device.name} cannot run {node}")
         self.reserve(graph)
         ggml.ggml_gallocr_alloc_graph(self._allocator, graph.handle)
@@ -115,23 +141,22 @@ class PlainArena(Arena):
             self._run(self.device.backend, ctypes.byref(part))
             yield
 
-    def compute_aside(self, graph: Graph) -> Future[None]:
-        """Run a graph on another thread, with a backend of its own: one serves one graph at a time."""
-        device = self.device
-        self._aside = self._aside or (
-            ThreadPoolExecutor(1),
-            Device(device.name, device.handle, device.threads),
-        )
-        return self._aside[0].submit(self._run, self._aside[1].backend, graph.handle)
+    def compute_aside(self, graph: Graph, arguments: Sequence[Any]) -> Future[list[Array]]:
+        """Feed and run a graph on another thread, with a backend of its own: one serves one at a time."""
+        thread, device = self.aside = self.aside or (ThreadPoolExecutor(1), _another(self.device))
 
-    def close_aside(self) -> None:
-        if self._aside:
-            self._aside[0].shutdown()
-            self._aside[1].rest()
-            self._aside = None
+        def compute() -> list[Array]:
+            graph.feed(arguments, None if device.is_cpu else device.backend)
+            self._run(device.backend, graph.handle)
+            return graph.results()
+
+        return thread.submit(compute)
 
     def close(self) -> None:
-        self.close_aside()
+        if self.aside:
+            self.aside[0].shutdown()
+            self.aside[1].rest()
+            self.aside = None
         ggml.ggml_gallocr_free(self._allocator)
 
     def _run(self, backend: Handle, nodes: Handle) -> None:
@@ -143,9 +168,11 @@ class SplitArena(Arena):
 
     capacity = 1
 
-    def __init__(self, device: Device, host: Device) -> None:
+    def __init__(self, device: Device, host: Device, *, apart: bool = False) -> None:
+        """One that is `apart` has backends of its own, so another thread can measure with it."""
         super().__init__(device)
-        backends = (ctypes.c_void_p * 2)(device.backend, host.backend)
+        self._own = [_another(device), _another(host)] if apart else []
+        backends = (ctypes.c_void_p * 2)(*(each.backend for each in self._own or (device, host)))
         self._scheduler: Handle = ggml.ggml_backend_sched_new(backends, None, 2, MAX_TENSORS, False, False)
 
     def measure(self, graph: Graph) -> int:
@@ -157,7 +184,7 @@ class SplitArena(Arena):
         if not ggml.ggml_backend_sched_reserve(self._scheduler, graph.handle):
             raise self._out_of_memory()
 
-    def lay_out(self, graph: Graph) -> None:
+    def _allocate(self, graph: Graph) -> None:
         ggml.ggml_backend_sched_reset(self._scheduler)
         if not ggml.ggml_backend_sched_alloc_graph(self._scheduler, graph.handle):
             raise self._out_of_memory()
@@ -168,6 +195,13 @@ class SplitArena(Arena):
 
     def close(self) -> None:
         ggml.ggml_backend_sched_free(self._scheduler)
+        for device in self._own:
+            device.rest()
+
+
+def _another(device: Device) -> Device:
+    """The same device, with a backend of its own."""
+    return Device(device.name, device.handle, device.threads)
 
 
 def unsupported_node(graph: Graph, device: Device) -> str | None:

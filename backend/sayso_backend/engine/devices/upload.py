@@ -14,7 +14,6 @@ from concurrent.futures import ThreadPoolExecutor
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.devices.cores import usable_cores
 from sayso_backend.engine.devices.device import Device
-from sayso_backend.engine.memory import Stored
 from sayso_backend.engine.model_file import FileTensor, ModelFile
 from sayso_backend.errors import DeviceError
 
@@ -42,10 +41,10 @@ class Uploader:
         self._pool = ThreadPoolExecutor(self._threads, "upload")
         self._local = threading.local()
 
-    async def upload(self, file: ModelFile, tensors: Iterable[tuple[Stored, FileTensor]]) -> None:
+    async def upload(self, file: ModelFile, tensors: Iterable[tuple[Handle, FileTensor]]) -> None:
         """Returns, or raises, only when no thread is writing any more."""
         pieces = [
-            (target.handle, offset, source.start + offset, min(PIECE_BYTES, source.nbytes - offset))
+            (target, offset, source.start + offset, min(PIECE_BYTES, source.nbytes - offset))
             for target, source in tensors
             for offset in range(0, source.nbytes, PIECE_BYTES)
         ]

@@ -78,6 +78,13 @@ class Shortlist:
         return self._ranking.pick(scores.argmax().reshape(1, -1))
 
 
+def log_softmax(logits: Floats) -> Floats:
+    """On the host."""
+    shifted: Floats = logits - logits.max()
+    shifted -= np.log(np.exp(shifted).sum())
+    return shifted
+
+
 def penalize(logits: Tensor, seen: Tensor, penalty: float) -> Tensor:
     """Where `seen` is 1, divide a positive logit by the penalty and multiply a negative one."""
     penalized = logits.leaky_relu(penalty * penalty) * (1 / penalty)

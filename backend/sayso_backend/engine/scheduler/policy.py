@@ -6,11 +6,13 @@ A request works in turns. A turn leases all the blocks that it needs at once, an
 its client, so nothing waits while it has a lease and no deadlock can form. Between turns a request
 holds its blocks, which keeps them unless it has stalled or another request has waited too long.
 
+A block's size is enough for one turn. For a batch it may borrow more, which it gives back when idle.
+
 Whoever has had the least service goes first, so short requests pass long ones, though only so often.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
 from typing import Generic, TypeVar
@@ -18,6 +20,7 @@ from typing import Generic, TypeVar
 STALL_SECONDS = 0.25  # a request that asks for no turn for this long has stalled
 PATIENCE_SECONDS = 2.0  # the first in line waits this long before it may break any hold
 ABANDONED_SECONDS = 10.0  # a stalled request's holds lapse after this long, or after keep-warm
+BETWEEN_TURNS_SECONDS = 0.03  # a short request is still at work this long after a turn
 LONG_SECONDS = 3.0  # of turns, after which a request is long; long requests are all equal
 MOST_PASSES = 8  # a waiting turn lets this many later ones go before it
 
@@ -33,6 +36,7 @@ class Account:
 
     def __init__(self, size: int = 0) -> None:
         self.size = size  # bytes of the budget; may change only while the block is unused
+        self.borrowed = 0  # bytes beyond its size
         self.presence = Presence.ABSENT
         self.last_used = 0.0
         self.loads = 0
@@ -49,6 +53,7 @@ class Holder(Generic[B]):
     last_active: float
     held: set[B] = field(default_factory=set)
     served: float = 0.0  # seconds of the turns that it has finished
+    turns: int = 0  # that are waiting or granted
 
     @property
     def is_long(self) -> bool:
@@ -59,6 +64,7 @@ class Holder(Generic[B]):
 class Turn(Generic[B]):
     holder: Holder[B]
     blocks: tuple[B, ...]
+    choose: Callable[[], tuple[B, ...]] | None = None  # its blocks anew, if they depend on who else runs
     passes: int = 0  # later turns that were granted while it waited
     began: float = 0.0
 
@@ -72,6 +78,7 @@ class Plan(Generic[B]):
     """To be carried out in this order."""
 
     evict: list[B] = field(default_factory=list)
+    shrink: list[B] = field(default_factory=list)  # these give back what they borrowed
     load: list[B] = field(default_factory=list)
     grant: list[Turn[B]] = field(default_factory=list)
     refuse: list[Turn[B]] = field(default_factory=list)
@@ -100,7 +107,7 @@ class Policy(Generic[B]):
 
     @property
     def used(self) -> int:
-        return sum(block.size for block in self.present)
+        return sum(block.size + block.borrowed for block in self.present)
 
     def room_for(self, blocks: Iterable[B]) -> float:
         """Bytes that these blocks could have if all else that can leave had left."""
@@ -116,8 +123,11 @@ class Policy(Generic[B]):
         turns = self.waiting + self.granted
         return block.presence is Presence.ABSENT and not any(block in turn.blocks for turn in turns)
 
-    def has_short_turn(self) -> bool:
-        return any(not turn.holder.is_long for turn in self.granted)
+    def has_short_work(self, now: float) -> bool:
+        """Whether a short request is computing, or about to."""
+        return any(not turn.holder.is_long for turn in self.granted) or any(
+            not holder.is_long and now < holder.last_active + BETWEEN_TURNS_SECONDS for holder in self.holders
+        )
 
     def join(self, blocks: Iterable[B], now: float) -> Holder[B]:
         """A new request. It holds its blocks from now, so that a queued request finds them there."""
@@ -130,25 +140,25 @@ class Policy(Generic[B]):
     def leave(self, holder: Holder[B]) -> None:
         self.holders.remove(holder)
 
-    def ask(self, holder: Holder[B], blocks: tuple[B, ...]) -> Turn[B]:
+    def ask(
+        self, holder: Holder[B], blocks: tuple[B, ...], choose: Callable[[], tuple[B, ...]] | None = None
+    ) -> Turn[B]:
         holder.held.update(blocks)
-        self.waiting.append(Turn(holder, blocks))
+        holder.turns += 1
+        self.waiting.append(Turn(holder, blocks, choose))
         return self.waiting[-1]
 
-    def widen(self, turn: Turn[B], block: B) -> Plan[B] | None:
-        """Add a block to a granted turn, unless something would have to make room: a turn cannot wait."""
-        plan: Plan[B] = Plan()
-        if block.presence is Presence.ABSENT:
-            if self.used + block.size > self.budget:
-                return None
-            self._load(block, plan)
-        if block not in turn.blocks:
-            turn.blocks += (block,)
-        return plan
+    def borrow(self, block: B, more: int) -> bool:
+        """Enlarge a leased block by at most half of the free room. A negative amount is given back."""
+        if more > 0 and 2 * more > self.budget - self.used:
+            return False
+        block.borrowed += more
+        return True
 
     def end(self, turn: Turn[B], now: float) -> None:
         """End a turn, whether it was granted, refused or still waiting."""
         turn.holder.last_active = now
+        turn.holder.turns -= 1
         if turn in self.waiting:
             self.waiting.remove(turn)
         elif turn in self.granted:
@@ -176,6 +186,14 @@ class Policy(Generic[B]):
                 self._load(block, plan)
         return plan
 
+    def dismiss(self, blocks: Collection[B]) -> Plan[B]:
+        """Unpin blocks that nobody holds, and evict them. One that is still loading expires as usual."""
+        plan: Plan[B] = Plan()
+        self.pinned.difference_update(blocks)
+        for block in filter(self._can_leave, blocks):
+            self._evict(block, plan)
+        return plan
+
     def plan(self, now: float) -> Plan[B]:
         plan: Plan[B] = Plan()
         for turn in list(self.waiting):
@@ -185,7 +203,7 @@ class Policy(Generic[B]):
         while self._grant_one(now, plan):
             pass
         for block in [block for block in self.present if self._expiry(block) <= now]:
-            self._evict(block, plan)
+            self._shrink(block, plan) if block in self.pinned else self._evict(block, plan)
         return plan
 
     def next_deadline(self, now: float) -> float:
@@ -200,15 +218,18 @@ class Policy(Generic[B]):
         if not (self.waiting and (line := self._line())):
             return False
         for turn, breakable in self._candidates(line, now):
-            if (
-                len(self.granted) < self.parallel
-                and (victims := self._victims(turn, breakable, now)) is not None
-            ):
+            if len(self.granted) >= self.parallel:
+                break
+            turn.blocks = turn.choose() if turn.choose else turn.blocks
+            if (victims := self._victims(turn, breakable, now)) is not None:
                 for block in victims:
                     self._evict(block, plan)
                 for block in turn.blocks:
                     if block.presence is Presence.ABSENT:
                         self._load(block, plan)
+                for block in self._idle_borrowers() if self.used > self.budget else ():
+                    self._shrink(block, plan)
+                turn.holder.held.update(turn.blocks)
                 for earlier in self.waiting[: self.waiting.index(turn)]:
                     earlier.passes += 1
                 turn.began = now
@@ -240,7 +261,7 @@ class Policy(Generic[B]):
     def _victims(self, turn: Turn[B], breakable: _Claim, now: float) -> list[B] | None:
         """The blocks to evict so that a turn fits, or None if it cannot fit now."""
         missing = sum(block.size for block in turn.blocks if block.presence is Presence.ABSENT)
-        shortfall = self.used + missing - self.budget
+        shortfall = self.used + missing - self.budget - sum(b.borrowed for b in self._idle_borrowers())
         if not missing or shortfall <= 0:
             return []
         movable = [block for block in self.present if block.size and self._can_leave(block)]
@@ -270,14 +291,17 @@ class Policy(Generic[B]):
         return claim
 
     def _last_active(self, holder: Holder[B]) -> float:
-        busy = any(turn.holder is holder for turn in self.waiting + self.granted)
-        return math.inf if busy else holder.last_active
+        return math.inf if holder.turns else holder.last_active
+
+    def _idle_borrowers(self) -> list[B]:
+        return [block for block in self.present if block.borrowed and not self.is_leased(block)]
 
     def _can_leave(self, block: B) -> bool:
         return block.presence is Presence.RESIDENT and block not in self.pinned and not self.is_leased(block)
 
     def _expiry(self, block: B) -> float:
-        if not self._can_leave(block):
+        """When it leaves; or, if it is pinned, when it shrinks."""
+        if not (self._can_leave(block) or (block.borrowed and not self.is_leased(block))):
             return math.inf
         lapse = max(self.keep_warm, ABANDONED_SECONDS)
         holds = [self._last_active(holder) + lapse for holder in self.holders if block in holder.held]
@@ -288,8 +312,12 @@ class Policy(Generic[B]):
         self.present.append(block)
         plan.load.append(block)
 
+    def _shrink(self, block: B, plan: Plan[B]) -> None:
+        block.borrowed = 0
+        plan.shrink.append(block)
+
     def _evict(self, block: B, plan: Plan[B]) -> None:
-        block.presence = Presence.ABSENT
+        block.presence, block.borrowed = Presence.ABSENT, 0
         block.evictions += 1
         self.present.remove(block)
         plan.evict.append(block)

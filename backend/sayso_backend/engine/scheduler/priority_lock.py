@@ -1,6 +1,8 @@
 """A lock whose waiters go in order of rank."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TypeAlias
 
 Waiter: TypeAlias = tuple[float, asyncio.Future[None]]
@@ -13,8 +15,20 @@ class PriorityLock:
         self._waiting: list[Waiter] = []
         self._handovers = 0
 
-    async def enter(self, rank: float) -> None:
-        """The lowest rank goes first. Unless this is cancelled, `leave` must follow."""
+    @property
+    def is_wanted(self) -> bool:
+        return bool(self._waiting)
+
+    @asynccontextmanager
+    async def at(self, rank: float) -> AsyncIterator[None]:
+        """The lowest rank goes first."""
+        await self._enter(rank)
+        try:
+            yield
+        finally:
+            self._leave()
+
+    async def _enter(self, rank: float) -> None:
         if not self._is_taken:
             self._is_taken = True
             return
@@ -23,10 +37,10 @@ class PriorityLock:
             await called
         except asyncio.CancelledError:
             if not called.cancelled():
-                self.leave()
+                self._leave()
             raise
 
-    def leave(self) -> None:
+    def _leave(self) -> None:
         self._waiting = [waiter for waiter in self._waiting if not waiter[1].cancelled()]
         if not self._waiting:
             self._is_taken = False

@@ -29,15 +29,14 @@ def as_one_graph(graph: Graph, program: Program, *arguments: Any) -> Sequence[Te
         return list(end.value)
 
 
-async def run_stages(leases: Sequence[Lease[Any]], program: Program, *arguments: Any) -> list[Array]:
-    """The leases are of one turn. The first is on the group that the others are declared beside."""
-    if len({lease.group.placement.device for lease in leases}) == 1:
-        return await leases[0].run(as_one_graph, program, *arguments)
-    by_group = {lease.group: lease for lease in leases}
+async def run_stages(lease: Lease[Any], program: Program, *arguments: Any, **options: bool) -> list[Array]:
+    """The lease is on the group that the others are declared beside. `options` are those of `Lease.run`."""
+    if all(group.placement.device is lease.group.placement.device for group in lease.group.partners):
+        return await lease.run(as_one_graph, program, *arguments, **options)
     stages = program(*arguments)
     try:
         group, function, inputs = next(stages)
         while True:
-            group, function, inputs = stages.send(await by_group[group].run(function, *inputs))
+            group, function, inputs = stages.send(await lease.on(group).run(function, *inputs, **options))
     except StopIteration as end:
         return list(end.value)

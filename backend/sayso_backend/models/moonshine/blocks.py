@@ -9,7 +9,7 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.kv_cache import bucket
+from sayso_backend.engine.kv_cache import bucket, mask_of
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.conv import convolve, taps_major
 from sayso_backend.models.moonshine.config import Rotary, Stack
@@ -93,10 +93,6 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor) -> Tenso
         keys, values = keys.cast(DType.F16), values.cast(DType.F16)
     q, k, v = (each.permute(0, 2, 1) for each in (widen(queries, keys.width), keys, values))
     return q.attend(k, v, width**-0.5, mask).narrow(0, 0, width).reshape(width * heads, -1)
-
-
-def mask_of(visible: Array) -> Array:
-    return np.where(visible, np.float16(0), np.float16(-np.inf))
 
 
 def padding_mask(queries: int, length: int, padded: int) -> Array:

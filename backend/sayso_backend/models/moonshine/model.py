@@ -1,12 +1,13 @@
 """Either architecture of Moonshine as a recogniser: from the samples of one window to its text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from sayso_backend.capabilities import ModelOptions, Task, Token, Transcript
 from sayso_backend.decoding import recognition
-from sayso_backend.decoding.speculation import drafts_for, greedy
+from sayso_backend.decoding.speculation import drafts_for
+from sayso_backend.decoding.text import Rules
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
@@ -33,14 +34,14 @@ class Moonshine:
         self.encoder = new_encoder(file, config)
         self.window_seconds = self.encoder.longest_seconds
         limit = config.token_limit(self.window_seconds)
-        self.decoder = Decoder(file, config, self.encoder.most_positions, limit, options.draft_tokens + 1)
+        self.decoder = Decoder(file, config, self.encoder.most_positions, limit, options.draft_tokens)
         self.groups = (self.encoder.group, self.decoder.group)
         self.languages = {config.language: LANGUAGE_NAMES.get(config.language, config.language)}
         self._pieces = Pieces(file)
         self._options = options
 
     def check_task(self, task: Task) -> None:
-        recognition.refuse(task)
+        recognition.check_abilities(task)
 
     async def listen(self, hold: Hold, samples: Floats) -> Heard:
         encoder = self.encoder
@@ -50,17 +51,10 @@ class Moonshine:
 
     async def write(self, hold: Hold, heard: Heard, task: Task, previous: Transcript | None) -> Transcript:
         config, positions = self.config, len(heard.audio)
-        async with hold.lease(self.decoder.states, "generate") as lease:
-
-            async def feed(tokens: Sequence[int], position: int) -> Floats:
-                return await self.decoder.feed(lease, positions, tokens, position + 1)
-
-            await self.decoder.hear(lease, heard.audio)
-            (logits,) = await self.decoder.feed(lease, positions, [config.start], 0)
-            limit, drafter = config.token_limit(heard.seconds), drafts_for(task, self._options)
-            written = await greedy(
-                feed, logits, {config.end}, limit, drafter, self._options, task.temperature
-            )
+        rules = Rules({config.end}, config.token_limit(heard.seconds), task.temperature)
+        async with self.decoder.sequence(hold, rules.limit, positions) as sequence:
+            await self.decoder.hear(sequence, heard.audio)
+            written = await self.decoder.write(sequence, config.start, rules, drafts_for(task, self._options))
 
         tokens = [
             Token(token, self._pieces.piece(token), logprob)

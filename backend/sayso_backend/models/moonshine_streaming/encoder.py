@@ -12,10 +12,10 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.kv_cache import bucket
+from sayso_backend.engine.kv_cache import bucket, mask_of
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.models.moonshine.blocks import Dense, StridedConv, attend, mask_of, padded_rows, widen_many
+from sayso_backend.models.moonshine.blocks import Dense, StridedConv, attend, padded_rows, widen_many
 from sayso_backend.models.moonshine.config import POSITION_STEP, SAMPLE_RATE, Config, expect, key
 from sayso_backend.models.moonshine.encoder import Encoder
 

@@ -57,7 +57,7 @@ class Parakeet:
             raise file.error(f"its metadata has no place for tensor {spare[0]!r:.80}")
 
     def check_task(self, task: Task) -> None:
-        recognition.refuse(task, word_times=False)
+        recognition.check_abilities(task, has_word_times=True)
 
     async def listen(self, hold: Hold, samples: Floats) -> Heard:
         mel = log_mel(samples, self.config.encoder.mels)

@@ -9,7 +9,7 @@ import numpy as np
 
 from sayso_backend.capabilities import ModelOptions, Task
 from sayso_backend.decoding.speculation import Speculation, drafts_for
-from sayso_backend.engine.cache.rollback import StateHistory, Trails
+from sayso_backend.engine.cache.rollback import Histories, StateHistory
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup, Weights
@@ -48,18 +48,18 @@ class Transducer:
         self.from_audio = Linear(weights / "joint.enc", width, config.joint)
         self.from_text = Linear(weights / "joint.pred", hidden, config.joint)
         self.out = Linear(weights / "joint.out", config.joint, blank + 1 + len(config.durations))
-        self.trails = Trails(group, [hidden] * 2 * config.layers, options.rollback_depth)
+        self.histories = Histories(group, [hidden] * 2 * config.layers, options.rollback_depth)
         tokens = np.empty((options.draft_tokens + 1, hidden), np.float32)
-        group.expect(self.predict, self.trails.states.example, tokens)
+        group.expect(self.predict, self.histories.states.example, tokens)
         group.expect(self.project, np.empty((CHUNK, width), np.float32))
         group.expect(self.logits, np.empty(config.joint, np.float32))
 
     def project(self, graph: Graph, heard: Tensor) -> Tensor:
         return self.from_audio(heard)
 
-    def predict(self, graph: Graph, trail: StateHistory, tokens: Tensor) -> list[Tensor]:
+    def predict(self, graph: Graph, history: StateHistory, tokens: Tensor) -> list[Tensor]:
         """The output after each embedded token. No product is shared, so a draft cannot change a rounding."""
-        states, outputs = [trail.current(graph)], []
+        states, outputs = [history.current(graph)], []
         for step in range(tokens.length):
             x, state = tokens.narrow(1, step, 1), []
             for index, lstm in enumerate(self.cells):
@@ -67,7 +67,7 @@ class Transducer:
                 state += [x, cell]
             states.append(state)
             outputs.append(self.from_text(x))
-        trail.record(states[1:])
+        history.record(states[1:])
         return outputs
 
     def logits(self, graph: Graph, joined: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ class Transducer:
         return self.out(joined.relu())
 
     async def decode(self, hold: Hold, heard: Floats, task: Task) -> Decoded:
-        async with hold.lease(self.trails.states, "generate") as lease:
+        async with hold.lease(self.histories.states, "generate") as lease:
 
             async def advance(tokens: Sequence[int]) -> Floats:
                 embedded = self.group.file.rows(self.embedding, list(tokens))
@@ -83,7 +83,7 @@ class Transducer:
 
             lease.clear()
             (text,) = await advance([self.blank])
-            with self.trails.rollback(lease, advance) as rollback:
+            with self.histories.rollback(lease, advance) as rollback:
                 # An LSTM takes a draft's steps one by one, so a rejection costs more than a match saves.
                 drafter = drafts_for(task, self.options, by_default=False)
                 limit = len(heard) * self.config.max_symbols

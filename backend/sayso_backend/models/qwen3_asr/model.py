@@ -1,22 +1,23 @@
 """Qwen3-ASR as a recogniser: from the samples of one window to its language and text."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sayso_backend.capabilities import ModelOptions, Task, Token, Transcript
 from sayso_backend.decoding import recognition
-from sayso_backend.decoding.speculation import UntilShared, drafts_for, greedy
+from sayso_backend.decoding.speculation import drafts_for
+from sayso_backend.decoding.text import Rules
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.scheduler.sequences import BatchSequence
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
 from sayso_backend.layers.spectrogram import hann_window, mel_power
 from sayso_backend.models.qwen3_asr.config import Config
-from sayso_backend.models.qwen3_asr.decoder import MOST_POSITIONS, Decoder, Reading
+from sayso_backend.models.qwen3_asr.decoder import MOST_POSITIONS, Decoder
 from sayso_backend.models.qwen3_asr.encoder import Encoder
 from sayso_backend.models.qwen3_asr.vocabulary import NO_SPEECH, Vocabulary
 
@@ -47,7 +48,7 @@ class Qwen3ASR:
         self._options = options
 
     def check_task(self, task: Task) -> None:
-        recognition.refuse(task)
+        recognition.check_abilities(task)
         room = self.decoder.capacity // 3
         if (taken := len(self._opening(task)) - len(self._opening(Task()))) > room:
             raise InvalidRequest(
@@ -71,17 +72,16 @@ class Qwen3ASR:
         prompt = self.prompt(heard.audio, task)
         limit = SPARE_TOKENS + round(TOKENS_PER_SECOND * heard.seconds)
 
-        async with hold.lease(decoder.caches(len(prompt) + limit), "generate") as lease:
-            with closing(Reading(decoder, lease)) as reading:
-                language, logits = candidates[0], await reading.prefill(prompt)
-                if len(task.languages) != 1:
-                    language, logits = await self._detect(reading, logits, candidates)
-                limit = min(limit, lease.state.capacity - reading.length)
-                drafter = drafts_for(task, options)
-                drafter = drafter and UntilShared(drafter, reading.seat)
-                written = await greedy(
-                    reading.feed, logits, vocabulary.ends, limit, drafter, options, task.temperature
-                )
+        longest = len(prompt) + max(map(len, vocabulary.namings.values())) + limit
+        async with decoder.sequence(hold, min(longest, decoder.capacity)) as sequence:
+            await decoder.read(sequence, prompt[:-1])
+            language, last = candidates[0], self._closing(task)[-1]
+            if len(task.languages) != 1:
+                language, last = await self._detect(sequence, last, candidates)
+            rules = Rules(
+                vocabulary.ends, min(limit, decoder.capacity - sequence.length - 1), task.temperature
+            )
+            written = await decoder.write(sequence, last, rules, drafts_for(task, options))
 
         tokens = [
             Token(token, piece, logprob)
@@ -98,30 +98,36 @@ class Qwen3ASR:
 
     def prompt(self, audio: Floats, task: Task) -> Floats:
         """Embedded. It names the language if the task has just one, and otherwise stops before the name."""
-        naming = self.vocabulary.namings[task.languages[0]] if len(task.languages) == 1 else []
-        before, after = map(self.decoder.embed, (self._opening(task), self.vocabulary.after_audio + naming))
+        before, after = (
+            self.decoder.embed(np.array(each)) for each in (self._opening(task), self._closing(task))
+        )
         return np.vstack([before, audio, after])
+
+    def _closing(self, task: Task) -> list[int]:
+        naming = self.vocabulary.namings[task.languages[0]] if len(task.languages) == 1 else []
+        return self.vocabulary.after_audio + naming
 
     def _opening(self, task: Task) -> list[int]:
         context = "\n".join(filter(None, (" ".join(task.keywords).strip(), task.prompt.strip())))
         return self.vocabulary.before_audio(context)
 
     async def _detect(
-        self, reading: Reading, logits: Floats, candidates: Sequence[str]
-    ) -> tuple[str, Floats]:
-        """Let the model name one of these languages or none, and return the logits that follow.
+        self, sequence: BatchSequence, token: int, candidates: Sequence[str]
+    ) -> tuple[str, int]:
+        """Let the model name one of these languages or none, after `token`. The naming's last is not fed.
 
         Should it name none and still write something, that counts as its next choice of language.
         """
         left = {code: self.vocabulary.namings[code] for code in (*candidates, NO_SPEECH)}  # tokens to come
         while True:
+            (logits,) = await self.decoder.predict(sequence, [token])
             scores = {code: logits[tokens[0]] for code, tokens in left.items()}
             ranked = sorted(scores, key=scores.__getitem__, reverse=True)
             token, *rest = left[ranked[0]]
             left = {code: tokens[1:] for code, tokens in left.items() if tokens[0] == token}
             if all(tokens == rest for tokens in left.values()):
-                return ranked[0] or ranked[1], await reading.prefill(self.decoder.embed([token, *rest]))
-            logits = await reading.prefill(self.decoder.embed([token]))
+                await self.decoder.read(sequence, [token, *rest][:-1])
+                return ranked[0] or ranked[1], [token, *rest][-1]
 
 
 load = Qwen3ASR

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from sayso_backend.decoding.streaming import MOST_FRAMES
+from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.group import StatePool, WeightGroup, Weights
-from sayso_backend.engine.kv_cache import bucket, sliding_mask
-from sayso_backend.engine.memory import Block
+from sayso_backend.engine.group import WeightGroup, Weights
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear, RMSNorm
 from sayso_backend.layers.codec import (
+    BatchTails,
     Causal,
     CausalConv,
     CausalUpsample,
@@ -22,9 +22,8 @@ from sayso_backend.layers.codec import (
     Pointwise,
     SnakeBeta,
     Tails,
-    new_tails,
 )
-from sayso_backend.layers.transformer import Cached, Transformer, TransformerConfig
+from sayso_backend.layers.transformer import Transformer, TransformerConfig
 from sayso_backend.models.qwen3_tts.config import CODEC
 
 DILATIONS = (1, 3, 9)
@@ -72,13 +71,6 @@ class UpsamplingBlock:
         return x
 
 
-class DecoderState:
-    def __init__(self, block: Block, decoder: "Decoder") -> None:
-        self.cache = decoder.stack.new_cache(block, decoder.ring)
-        self.tails = new_tails(block, [decoder.pre_conv, *decoder.rates])
-        self.tensors = block.tensors
-
-
 class Decoder:
     def __init__(self, file: ModelFile, codebooks: int, codebook_size: int, *, fused: bool) -> None:
         self._file = file
@@ -86,9 +78,8 @@ class Decoder:
         weights, config = group.weights / "tok_dec", codec_stack(file, "decoder", fused=fused)
         latent = file.size(f"{CODEC}.decoder.latent_dim")
         self.sample_rate = file.size(f"{CODEC}.output_sample_rate")
-        self.window = file.size(f"{CODEC}.decoder.sliding_window")
-        self.ring = bucket(self.window + MOST_FRAMES, 32)
-        if not (8000 <= self.sample_rate <= 192000 and self.window <= 4096):
+        window = file.size(f"{CODEC}.decoder.sliding_window")
+        if not (8000 <= self.sample_rate <= 192000 and window <= 4096):
             raise file.error("its sample rate or its attention window is not that of a Qwen3-TTS codec")
 
         first = weights.find("vq_first.0.codebook", None, codebook_size)
@@ -124,27 +115,26 @@ class Decoder:
         self.frame_samples = self.rates[self.conv_out] = rate
         self.reach = math.ceil(sum(layer.history / rate for layer, rate in self.rates.items()))
 
-        self.pool = StatePool(group, lambda block: DecoderState(block, self))
-        largest = self.inputs(np.zeros((MOST_FRAMES, codebooks), np.int32), 0)
-        group.expect(self.decode, self.pool.example, *largest)
+        self.codebook_count = codebooks
+        self._causal = [self.pre_conv, *self.rates]
+        tails = [layer.inputs * layer.history for layer in self._causal]
+        self.pool = KVPool(group, self.stack.rows(window + MOST_FRAMES), state=tails, reach=window)
 
-    def inputs(self, codes: Array, position: int) -> Sequence[Array]:
+    def embed(self, positions: Array, codes: Array) -> Sequence[Array]:
         first, *rest = map(self._file.rows, self.codebooks, codes.T)
-        positions = np.arange(position, position + len(codes), dtype=np.int32)
-        mask = sliding_mask(positions, self.ring, self.window)
-        return first, np.sum(rest, axis=0), positions, mask, positions % self.ring
+        return first, np.sum(rest, axis=0)
 
-    def skim(self, graph: Graph, state: DecoderState, *inputs: Tensor) -> Tensor:
-        first, rest, positions, mask, rows = inputs
-        x = self.stack_in(self.pre_conv(self.first_out(first) + self.rest_out(rest), state.tails))
-        return self.stack_out(self.norm(self.stack(x, Cached(state.cache, positions, mask, rows))))
+    def skim(self, graph: Graph, batch: Batch, *inputs: Tensor) -> Tensor:
+        x = self.pre_conv(
+            self.first_out(inputs[0]) + self.rest_out(inputs[1]), BatchTails(batch, self._causal)
+        )
+        return self.stack_out(self.norm(self.stack(self.stack_in(x), batch)))
 
-    def decode(self, graph: Graph, state: DecoderState, *inputs: Tensor) -> Tensor:
-        """`[1, frames * frame_samples]`"""
-        x, tails = self.skim(graph, state, *inputs), state.tails
+    def decode(self, graph: Graph, batch: Batch, *inputs: Tensor) -> Tensor:
+        x, tails = self.skim(graph, batch, *inputs), BatchTails(batch, self._causal)
         for up, convnext in self.stretches:
             x = convnext(up(x, tails), tails)
         x = self.conv_in(x, tails)
         for block in self.blocks:
             x = block(x, tails)
-        return self.conv_out(self.snake(x), tails)
+        return self.conv_out(self.snake(x), tails).reshape(self.frame_samples, -1)

@@ -12,7 +12,7 @@ from sayso_backend.engine.leases import Hold, Lease
 from sayso_backend.engine.memory import Block
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.codec import CausalConv, Codebook, Pointwise, Tails, conv_kernel, new_tails
+from sayso_backend.layers.codec import CausalConv, Codebook, Pointwise, Tails, conv_kernel
 from sayso_backend.layers.conv import convolve, gather
 from sayso_backend.layers.transformer import Transformer, Uncached
 from sayso_backend.models.qwen3_tts.config import CODEC
@@ -52,7 +52,7 @@ class Quantizer:
 class EncoderState:
     def __init__(self, block: Block, encoder: "Encoder") -> None:
         inner = (conv for each in encoder.blocks for conv in (each.conv1, each.down))
-        self.tails = new_tails(block, [encoder.conv_in, *inner, encoder.conv_out])
+        self.tails = Tails(block, [encoder.conv_in, *inner, encoder.conv_out])
 
 
 class Encoder:

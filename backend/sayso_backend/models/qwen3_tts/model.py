@@ -24,7 +24,7 @@ from sayso_backend.text.byte_pairs import QWEN_WORDS, BytePairs
 from sayso_backend.text.languages import LANGUAGE_NAMES, language_code
 from sayso_backend.text.runs import runs
 
-CAPACITY = 2048  # positions: the longest instructions or sample, the longest text, and its frames
+CAPACITY = 2047  # positions: the longest instructions or sample, the longest text, and its frames
 MOST_INSTRUCTION_TOKENS = 512
 # A segment has run away after this many frames. Ordinary speech takes about four for a token.
 SPARE_FRAMES, FRAMES_PER_TOKEN = 40, 10

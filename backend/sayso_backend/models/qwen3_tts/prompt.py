@@ -46,6 +46,9 @@ class Script:
         if self._embedding is not None:
             keys[self._speaker_row] += self._embedding.tobytes()
         self.keys = tuple(keys)
+        # The text begins after the speaker's position, `bos` and the sample's transcript.
+        self.lasting = self._speaker_row + 2 + len(voice.transcript) if self._embedding is not None else 0
+        self.lasting = min(self.lasting, len(keys) - 1)
 
         self._trailing = talker.embed_text(self._tokens[len(keys) :])  # its last is `pad`
         self._frames = 0
@@ -66,12 +69,10 @@ class Script:
         else:
             text, sound = self._trailing[min(self._frames, len(self._trailing)) - 1, None], self._sound
         self._banned[0, self._talker.config.code["eos"]] = BANNED if self._frames < FEWEST_FRAMES else 0
-        return text, sound, self._seen, self._banned, next(self._noise)
+        return text, sound, self._seen, self._banned, next(self._noise).swapaxes(0, 1)
 
     def accept(self, outputs: Sequence[Array]) -> Array | None:
-        (codes,), self._sound, logits = outputs
-        if not np.isfinite(logits).all():
-            raise self._talker.file.error("its weights give results that are not numbers")
+        (codes,), self._sound, _ = outputs
         self._frames += 1
         self._seen[0, codes[0]] = 1
         return None if codes[0] == self._talker.config.code["eos"] else np.asarray(codes)

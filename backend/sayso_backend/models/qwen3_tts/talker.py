@@ -3,22 +3,22 @@
 Every position of the talker is a projected text embedding plus a sum of code embeddings.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sayso_backend.decoding.generation import ABREAST_STEP, abreast
+from sayso_backend.decoding.generation import FrameCache
+from sayso_backend.engine.cache.pool import Batch
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.group import StatePool, WeightGroup
-from sayso_backend.engine.kv_cache import KVStack, bucket
-from sayso_backend.engine.memory import Block
+from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.ops.sampling import penalize
 from sayso_backend.engine.scheduler.stages import Stages
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear, RMSNorm
-from sayso_backend.layers.transformer import Cached, Transformer
+from sayso_backend.layers.transformer import Transformer
 from sayso_backend.models.qwen3_tts.config import Config
 
 NO_CODE = -1
@@ -38,24 +38,18 @@ class Predictor:
             Linear(weights / "lm_head" / index, width, config.codebook_size, bias=False)
             for index in range(config.codebooks - 1)
         ]
-        self._length = config.codebooks
-        self.caches = StatePool(group, lambda block: self.new_cache(block, 1))
+        self.cache = FrameCache(group, self.stack, config.codebooks)
 
-    def new_cache(self, block: Block, sequences: int) -> KVStack:
-        return self.stack.new_cache(block, bucket(self._length * sequences, ABREAST_STEP))
-
-    def logits(self, graph: Graph, cache: KVStack, book: int, *inputs: Tensor) -> Tensor:
+    def logits(self, graph: Graph, book: int, *inputs: Tensor) -> Tensor:
         """For codebook `book`, from `[width, sequences]` for each of the positions that end at `book`."""
         x = inputs[0] if len(inputs) == 1 else inputs[0].concat(inputs[1], 1)
         sequences = inputs[0].length
-        past = abreast(graph, cache, self._length, sequences, book + 1 - len(inputs), len(inputs))
+        past = self.cache.past(graph, sequences, book + 1 - len(inputs), len(inputs))
         x = self.stack(self.narrow(x) if self.narrow else x, past)
         return self.heads[book - 1](self.norm(x.narrow(1, x.length - sequences, sequences)))
 
-    def predict(
-        self, graph: Graph, cache: KVStack, book: int, noise: Tensor, *inputs: Tensor
-    ) -> tuple[Tensor]:
-        return (self.sampler(self.logits(graph, cache, book, *inputs), noise.narrow(2, book, 1)),)
+    def predict(self, graph: Graph, book: int, noise: Tensor, *inputs: Tensor) -> tuple[Tensor]:
+        return (self.sampler(self.logits(graph, book, *inputs), noise.narrow(2, book, 1)),)
 
 
 class Talker:
@@ -72,7 +66,6 @@ class Talker:
         self.head = Linear(weights / "codec_head", width, config.vocabulary, bias=False)
 
         self.predictor = Predictor(WeightGroup(file, "predictor", beside=self.group), config)
-        self.scratch: StatePool[Any] = self.predictor.caches
         self.codebooks = WeightGroup(file, "codebooks", beside=self.group)
         self.tables = [self.codebooks.weights.table("talker.codec_embd.weight", width, config.vocabulary)]
         self.tables += [
@@ -82,7 +75,7 @@ class Talker:
 
         self.noise_shape = config.codebooks, 1, max(config.first_sampler.top_k, config.rest_sampler.top_k)
         x, noise = np.empty((1, width), np.float32), np.empty(self.noise_shape, np.float32)
-        self.predictor.group.expect(self.predictor.predict, self.scratch.example, 1, noise, x, x)
+        self.predictor.group.expect(self.predictor.predict, 1, noise, x, x)
         self.codebooks.expect(self.look_up, 1, np.empty(1, np.int32), x, np.empty(config.codebooks, np.int32))
 
     # On the host, from the mapping. The text table is never on the device.
@@ -101,45 +94,32 @@ class Talker:
                 )  # a slice is quicker
         return total
 
+    def prepare(self, positions: Array, *inputs: Array) -> Sequence[Array]:
+        return *inputs[:-1], inputs[-1].swapaxes(0, 1)  # the noise, by codebook
+
     # Graphs.
 
     def embed(self, graph: Graph, text: Tensor, sound: Tensor) -> Tensor:
         return self.text_out(self.text_in(text).silu()) + sound
 
-    def prefill(self, graph: Graph, cache: KVStack, positions: Tensor, mask: Tensor, *inputs: Tensor) -> None:
-        self.stack(self.embed(graph, *inputs), Cached(cache, positions, mask), pausing=True)
+    def prefill(self, graph: Graph, batch: Batch, *inputs: Tensor) -> None:
+        self.stack(self.embed(graph, *inputs), batch, pausing=True)
 
-    def frame(self, cache: KVStack, scratch: KVStack, positions: Any, mask: Any, *inputs: Any) -> Stages:
+    def frame(self, batch: Batch, *inputs: Any) -> Stages:
         """Gives the frame's codes, the sum of their embeddings, and the first code's logits."""
-        return self.shared_frame(cache, scratch, positions, mask, None, *inputs)
-
-    def new_scratch(self, block: Block, sequences: int) -> KVStack:
-        return self.predictor.new_cache(block, sequences)
-
-    def shared_frame(
-        self, cache: KVStack, scratch: KVStack, positions: Any, mask: Any, rows: Any, *inputs: Any
-    ) -> Stages:
         noise = inputs[-1]
-        hidden, code, logits = yield self.group, self.talk, (cache, positions, mask, rows, *inputs)
+        hidden, code, logits = yield self.group, self.talk, (batch, *inputs)
         (last,) = yield self.codebooks, self.look_up, (0, code)
         total, codes, context = last, code, [hidden, last]
         for book in range(1, self.config.codebooks):
-            (code,) = yield self.predictor.group, self.predictor.predict, (scratch, book, noise, *context)
+            (code,) = yield self.predictor.group, self.predictor.predict, (book, noise, *context)
             last, total, codes = yield self.codebooks, self.look_up, (book, code, total, codes)
             context = [last]
         return codes, total, logits
 
-    def talk(
-        self,
-        graph: Graph,
-        cache: KVStack,
-        positions: Tensor,
-        mask: Tensor,
-        rows: Tensor | None,
-        *inputs: Tensor,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    def talk(self, graph: Graph, batch: Batch, *inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         text, sound, seen, banned, noise = inputs
-        hidden = self.norm(self.stack(self.embed(graph, text, sound), Cached(cache, positions, mask, rows)))
+        hidden = self.norm(self.stack(self.embed(graph, text, sound), batch))
         logits = self.head(hidden)
         scores = penalize(logits, seen, self.config.penalty) + banned
         return hidden, self.config.first_sampler(scores, noise.narrow(2, 0, 1)), logits

@@ -12,7 +12,7 @@ from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import RMSNorm
 from sayso_backend.layers.codec import CausalConv, Pointwise, Snake, Tails
-from sayso_backend.layers.transformer import Cached, Transformer, TransformerConfig
+from sayso_backend.layers.transformer import Past, Transformer, TransformerConfig
 from sayso_backend.models.s2_pro.config import BLOCK_NAMES, CODEC
 
 DILATIONS = (1, 3, 9)
@@ -79,8 +79,8 @@ class WindowedStack:
         positions = np.arange(start, start + count, dtype=np.int32)
         return positions, sliding_mask(positions, self.ring, self.window), positions % self.ring
 
-    def __call__(self, x: Tensor, cache: KVStack, *place: Tensor) -> Tensor:
-        return self.norm(self.stack(x, Cached(cache, *place), pausing=True))
+    def __call__(self, x: Tensor, past: Past) -> Tensor:
+        return self.norm(self.stack(x, past, pausing=True))
 
 
 class Quantizer:

@@ -3,16 +3,14 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from sayso_backend.decoding.streaming import MOST_FRAMES
+from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.group import StatePool, WeightGroup, Weights
-from sayso_backend.engine.memory import Block
+from sayso_backend.engine.group import WeightGroup, Weights
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.codec import Causal, CausalConv, CausalUpsample, ConvNeXt, Snake, Tails, new_tails
+from sayso_backend.layers.codec import BatchTails, Causal, CausalConv, CausalUpsample, ConvNeXt, Snake, Tails
 from sayso_backend.models.s2_pro.codec_parts import DILATIONS, Quantizer, ResidualUnit, WindowedStack, strides
 from sayso_backend.models.s2_pro.config import CODEC
 
@@ -28,13 +26,6 @@ class UpsamplingBlock:
         for unit in self.units:
             x = unit(x, tails)
         return x
-
-
-class DecoderState:
-    def __init__(self, block: Block, decoder: "Decoder") -> None:
-        self.cache = decoder.stack.new_cache(block)
-        self.tails = new_tails(block, decoder.rates)
-        self.tensors = block.tensors
 
 
 class Decoder:
@@ -68,23 +59,21 @@ class Decoder:
         self.frame_samples = self.rates[self.conv_out] = rate  # the file's `frame_length` is a quarter of it
         self.reach = math.ceil(sum(layer.history / rate for layer, rate in self.rates.items()))
 
-        self.pool = StatePool(group, lambda block: DecoderState(block, self))
-        latents = np.empty((MOST_FRAMES, self.stack.width), np.float32)
-        group.expect(self.decode, self.pool.example, latents, *self.stack.place(0, MOST_FRAMES))
+        self.codebook_count, window = codebooks, self.stack.window
+        tails = [layer.inputs * layer.history for layer in self.rates]
+        self.pool = KVPool(group, self.stack.stack.rows(window + MOST_FRAMES), state=tails, reach=window)
 
-    def inputs(self, codes: Array, position: int) -> Sequence[Array]:
-        return self.quantizer.decode(codes), *self.stack.place(position, len(codes))
+    def embed(self, positions: Array, codes: Array) -> Sequence[Array]:
+        return (self.quantizer.decode(codes),)
 
-    def skim(self, graph: Graph, state: DecoderState, *inputs: Tensor) -> Tensor:
-        latents, *place = inputs
-        return self.stack(latents, state.cache, *place)
+    def skim(self, graph: Graph, batch: Batch, *inputs: Tensor) -> Tensor:
+        return self.stack(inputs[0], batch)
 
-    def decode(self, graph: Graph, state: DecoderState, *inputs: Tensor) -> Tensor:
-        """`[1, frames * frame_samples]`"""
-        x, tails = self.skim(graph, state, *inputs), state.tails
+    def decode(self, graph: Graph, batch: Batch, *inputs: Tensor) -> Tensor:
+        x, tails = self.skim(graph, batch, *inputs), BatchTails(batch, self.rates)
         for up, convnext in self.stretches:
             x = convnext(up(x, tails), tails)
         x = self.conv_in(x, tails)
         for block in self.blocks:
             x = block(x, tails)
-        return self.conv_out(self.snake(x), tails).tanh()
+        return self.conv_out(self.snake(x), tails).tanh().reshape(self.frame_samples, -1)

@@ -12,7 +12,8 @@ from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.memory import Block
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.codec import CausalConv, ConvNeXt, Downsample, Snake, Tails, new_tails
+from sayso_backend.layers.codec import CausalConv, ConvNeXt, Downsample, Snake, Tails
+from sayso_backend.layers.transformer import Cached
 from sayso_backend.models.s2_pro.codec_parts import DILATIONS, ResidualUnit, WindowedStack, strides
 
 CHUNK_FRAMES = 8
@@ -36,7 +37,7 @@ class EncoderState:
         self.steps, self.frames = encoder.step_stack.new_cache(block), encoder.frame_stack.new_cache(block)
         units = (unit.conv1 for each in encoder.blocks for unit in each.units)
         downs, convnexts = (each.down for each in encoder.blocks), (each for _, each in encoder.squeezes)
-        self.tails = new_tails(block, [encoder.conv_in, *units, *downs, encoder.conv_out, *convnexts])
+        self.tails = Tails(block, [encoder.conv_in, *units, *downs, encoder.conv_out, *convnexts])
 
 
 class Encoder:
@@ -78,18 +79,17 @@ class Encoder:
             lease.clear()
             for index, chunk in enumerate(np.pad(samples, (0, -len(samples) % size)).reshape(-1, size, 1)):
                 parts += await lease.run(self.encode, lease.state, chunk, *self._places(index))
-        if not np.isfinite(latents := np.concatenate(parts)).all():
-            raise self.group.file.error("its weights give results that are not numbers")
+        self.group.check_numbers(latents := np.concatenate(parts))
         return latents[: math.ceil(len(samples) / self.frame_samples)]
 
     def encode(self, graph: Graph, state: EncoderState, samples: Tensor, *places: Tensor) -> Tensor:
         x = self.conv_in(samples, state.tails)
         for block in self.blocks:
             x = block(x, state.tails)
-        x = self.conv_out(self.snake(self.step_stack(x, state.steps, *places[:3])), state.tails)
+        x = self.conv_out(self.snake(self.step_stack(x, Cached(state.steps, *places[:3]))), state.tails)
         for down, convnext in self.squeezes:
             x = convnext(down(x), state.tails)
-        return self.frame_stack(x, state.frames, *places[3:])
+        return self.frame_stack(x, Cached(state.frames, *places[3:]))
 
     def _places(self, chunk: int) -> Sequence[Array]:
         steps = self.step_stack.place(chunk * self.chunk_steps, self.chunk_steps)

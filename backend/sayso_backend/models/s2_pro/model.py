@@ -23,7 +23,7 @@ from sayso_backend.text.byte_pairs import TokenizerFile
 from sayso_backend.text.languages import language_code
 from sayso_backend.text.runs import runs
 
-CAPACITY = 2560  # positions: the longest prompt leaves room for over 45 s of speech
+CAPACITY = 2559  # positions: the longest prompt leaves room for over 45 s of speech
 MOST_TRANSCRIPT_TOKENS = 512
 # A segment has run away after this many frames. Speech at 150 words a minute takes about seven for a token.
 SPARE_FRAMES, FRAMES_PER_TOKEN = 64, 16

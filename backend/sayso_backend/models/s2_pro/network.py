@@ -4,22 +4,22 @@ Of the vocabulary, only the first codes and the end of the turn can be sampled. 
 those rows, in that order, and a first code equal to the codebook's size is the end.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from sayso_backend.decoding.generation import ABREAST_STEP, abreast
+from sayso_backend.decoding.generation import FrameCache
+from sayso_backend.engine.cache.pool import Batch
 from sayso_backend.engine.dtypes import Array, DType, Floats
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.group import StatePool, WeightGroup
-from sayso_backend.engine.kv_cache import KVStack, bucket
-from sayso_backend.engine.memory import Block
+from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.ops.sampling import Shortlist
 from sayso_backend.engine.scheduler.stages import Stages
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear, RMSNorm
-from sayso_backend.layers.transformer import Cached, Transformer
+from sayso_backend.layers.transformer import Transformer
 from sayso_backend.models.s2_pro.config import Config
 
 
@@ -33,21 +33,16 @@ class FastAR:
         self.stack = Transformer(weights / "fast_layers", config.fast)
         self.norm = RMSNorm(weights / "fast_norm", width, config.fast.epsilon)
         self.head = Linear(weights / "fast_output", width, config.codebook_size, bias=False)
-        self.caches = StatePool(group, lambda block: self.new_cache(block, 1))
+        self.cache = FrameCache(group, self.stack, config.codebooks)
 
-    def new_cache(self, block: Block, sequences: int) -> KVStack:
-        return self.stack.new_cache(block, bucket(self.config.codebooks * sequences, ABREAST_STEP))
-
-    def predict(
-        self, graph: Graph, cache: KVStack, hidden: Tensor, first: Tensor, noise: Tensor
-    ) -> list[Tensor]:
+    def predict(self, graph: Graph, hidden: Tensor, first: Tensor, noise: Tensor) -> list[Tensor]:
         """All the codes, `[codebooks, sequences]`, and the logits of the last."""
         config, rule, sequences, codes = self.config, self.config.sampling, hidden.length, first
         code = first.cast(DType.F32).clamp(0, config.codebook_size - 1).cast(DType.I32)  # the end has no row
         for book in range(1, config.codebooks):
             x = graph.read(self.table).take(code.reshape(-1))
             x, count = (hidden.concat(x, 1), 2) if book == 1 else (x, 1)
-            x = self.stack(x, abreast(graph, cache, config.codebooks, sequences, book + 1 - count, count))
+            x = self.stack(x, self.cache.past(graph, sequences, book + 1 - count, count))
             logits = self.head(self.norm(x.narrow(1, x.length - sequences, sequences)))
             best = Shortlist(logits, rule.top_k)
             code = best.winner(best.scores(rule.temperature, rule.top_p, noise.narrow(2, book, 1)))
@@ -68,12 +63,9 @@ class DualAR:
         self.end_head = weights.take_rows(self.token_table, end_token, 1)
 
         self.fast = FastAR(WeightGroup(file, "fast_ar", beside=self.group), config)
-        self.scratch: StatePool[Any] = self.fast.caches
         self.noise_shape = config.codebooks + 1, 1, config.sampling.top_k  # the last is for a second draw
         hidden, noise = np.empty((1, width), np.float32), np.empty(self.noise_shape, np.float32)
-        self.fast.group.expect(
-            self.fast.predict, self.scratch.example, hidden, np.empty((1, 1), np.int32), noise
-        )
+        self.fast.group.expect(self.fast.predict, hidden, np.empty((1, 1), np.int32), noise)
 
     def embed(self, rows: Array) -> Floats:
         """From `(positions, 1 + codebooks)`: a token, then codes if it is a first code's.
@@ -91,34 +83,21 @@ class DualAR:
             x[sound] = (x[sound] + codes.sum(axis=1)) * (config.codebooks + 1) ** -0.5
         return x
 
-    def prefill(self, graph: Graph, cache: KVStack, positions: Tensor, mask: Tensor, *inputs: Tensor) -> None:
-        self.stack(inputs[0], Cached(cache, positions, mask), pausing=True)
+    def prefill(self, graph: Graph, batch: Batch, *inputs: Tensor) -> None:
+        self.stack(inputs[0], batch, pausing=True)
 
-    def frame(self, cache: KVStack, scratch: KVStack, positions: Any, mask: Any, *inputs: Any) -> Stages:
+    def prepare(self, positions: Array, *inputs: Array) -> Sequence[Array]:
+        rows, recent, noise = inputs
+        return self.embed(rows), recent, noise.swapaxes(0, 1)
+
+    def frame(self, batch: Batch, *inputs: Any) -> Stages:
         """Gives the frame's codes, and the logits of its first and its last."""
-        return self.shared_frame(cache, scratch, positions, mask, None, *inputs)
-
-    def new_scratch(self, block: Block, sequences: int) -> KVStack:
-        return self.fast.new_cache(block, sequences)
-
-    def shared_frame(
-        self, cache: KVStack, scratch: KVStack, positions: Any, mask: Any, rows: Any, *inputs: Any
-    ) -> Stages:
-        hidden, first, logits = yield self.group, self.step, (cache, positions, mask, rows, *inputs)
-        codes, last = yield self.fast.group, self.fast.predict, (scratch, hidden, first, inputs[-1])
+        hidden, first, logits = yield self.group, self.step, (batch, *inputs)
+        codes, last = yield self.fast.group, self.fast.predict, (hidden, first, inputs[-1])
         return codes, logits, last
 
-    def step(
-        self,
-        graph: Graph,
-        cache: KVStack,
-        positions: Tensor,
-        mask: Tensor,
-        rows: Tensor | None,
-        *inputs: Tensor,
-    ) -> list[Tensor]:
-        x, recent, noise = inputs
-        hidden = self.norm(self.stack(x, Cached(cache, positions, mask, rows)))
+    def step(self, graph: Graph, batch: Batch, x: Tensor, recent: Tensor, noise: Tensor) -> list[Tensor]:
+        hidden = self.norm(self.stack(x, batch))
         logits = hidden.project(self.code_head).concat(hidden.project(self.end_head), 0)
         return [hidden, self.first_code(graph, logits, recent, noise), logits]
 

@@ -49,6 +49,8 @@ class Script:
     def __init__(self, network: DualAR, rows: Array, limit: int, draws: Draws) -> None:
         self.rows, self.limit = rows, limit
         self.keys = tuple(row.tobytes() for row in rows)
+        sound = np.flatnonzero(rows[:, 1:].any(axis=1))
+        self.lasting = int(sound[-1]) + 1 if len(sound) else 0
         self._network, self._noise = network, draws.steps(*network.noise_shape)
         self._last = rows[-1]
         self._recent: deque[int] = deque(maxlen=network.config.sampling.recent_frames)
@@ -60,12 +62,10 @@ class Script:
     def inputs(self) -> Sequence[Array]:
         recent = np.zeros((1, self._network.config.codebook_size + 1), np.float32)
         recent[0, list(self._recent)] = 1
-        return self._network.embed(self._last[None]), recent, next(self._noise)
+        return self._last[None], recent, next(self._noise).swapaxes(0, 1)
 
     def accept(self, outputs: Sequence[Array]) -> Array | None:
-        ((codes,), *logits), config = outputs, self._network.config
-        if not all(np.isfinite(each).all() for each in logits):
-            raise self._network.file.error("its weights give results that are not numbers")
+        (codes,), config = outputs[0], self._network.config
         if codes[0] == config.codebook_size:
             return None
         if self._frames:  # the maker's window of recent codes leaves out the very first

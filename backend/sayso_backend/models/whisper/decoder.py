@@ -1,43 +1,26 @@
 """Whisper's decoder. Shapes are in ggml's order."""
 
+from collections.abc import Iterator, Sequence
+
 import numpy as np
 
-from sayso_backend.engine.cache.bank import Cache
-from sayso_backend.engine.dtypes import DType
+from sayso_backend.decoding.text import TextDecoder
+from sayso_backend.engine.cache.pool import Batch, KVPool
+from sayso_backend.engine.cache.rows import RowShape
+from sayso_backend.engine.dtypes import Array, DType, Floats
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.group import StatePool, WeightGroup, Weights
-from sayso_backend.engine.kv_cache import KVCache, bucket
-from sayso_backend.engine.memory import Block
+from sayso_backend.engine.group import WeightGroup, Weights
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.scheduler.batcher import Batcher
+from sayso_backend.engine.scheduler.sequences import BatchSequence
+from sayso_backend.engine.scheduler.steps import Step
 from sayso_backend.engine.tensor import Tensor
+from sayso_backend.layers.attention import split_heads
 from sayso_backend.layers.basic import LayerNorm
 from sayso_backend.layers.few_rows import project_in_pieces
 from sayso_backend.models.whisper.blocks import Attention, FeedForward
 from sayso_backend.models.whisper.config import Config, Stack
-
-WINDOW_STEP = 256  # self-attention reads its cache in multiples of this
-DRAFT_STEP = 4  # a step of more tokens than this is padded to a multiple of it
-
-
-class DecoderState:
-    """Keys and values, by layer, of so many positions of text and of audio: one request's, or a batch's."""
-
-    def __init__(self, block: Block, config: Config, dtype: DType, text: int, audio: int) -> None:
-        width, layers = config.decoder.width, range(config.decoder.layers)
-        self.text = [KVCache(block, width, text, dtype, layer) for layer in layers]
-        # Every token reads all of these, so each head's rows lie together.
-        self._heads, head_width = config.decoder.heads, config.decoder.head_width
-        self.audio = [KVCache(block, head_width, self._heads * audio, dtype, layer) for layer in layers]
-        self.caches = [
-            Cache([tensor for cache in caches for tensor in (cache.keys, cache.values)], heads)
-            for caches, heads in ((self.text, 1), (self.audio, self._heads))
-        ]
-
-    def audio_heads(self, graph: Graph, layer: int, heard: int) -> tuple[Tensor, Tensor]:
-        """Keys and values, `[head width, heard, heads]`."""
-        keys, values = self.audio[layer].read(graph, self._heads * heard)
-        return keys.reshape(-1, heard, self._heads), values.reshape(-1, heard, self._heads)
+from sayso_backend.models.whisper.grammar import STATE_SIZE, Grammar
+from sayso_backend.models.whisper.vocabulary import Vocabulary
 
 
 class DecoderBlock:
@@ -48,102 +31,87 @@ class DecoderBlock:
         self.cross_attn = Attention(weights / "cross_attn", stack)
         self.ffn = FeedForward(weights, stack)
 
-    def __call__(
-        self, x: Tensor, positions: Tensor, mask: Tensor, text: KVCache, audio: tuple[Tensor, ...]
-    ) -> tuple[Tensor, Tensor]:
-        """The block's output, and the input of its cross-attention. `audio` is as `across` takes it."""
+    def __call__(self, x: Tensor, batch: Batch, layer: int, audio_mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The block's output, and the input of its cross-attention."""
         h = self.norm_self(x)
-        text.write(positions, self.self_attn.k(h), self.self_attn.v(h))
-        x = x + self.self_attn(h, *text.read(x.graph, mask.width), mask)
+        x = x + self.self_attn(h, *batch.exchange(layer, self.self_attn.k(h), self.self_attn.v(h)))
         h = self.norm_cross(x)
-        x = x + self.cross_attn.across(h, *audio)
+        x = x + self.cross_attn(h, *batch.audio(layer), audio_mask)
         return x + self.ffn(x), h
 
 
-class Decoder:
-    """Its graphs take tokens already embedded, `[width, tokens]`, with their positions and causal mask."""
-
-    def __init__(self, file: ModelFile, config: Config, name: str, draft_tokens: int) -> None:
-        self.config = config
-        self.draft_tokens = draft_tokens
-        self.group = WeightGroup(file, name)
-        weights, stack = self.group.weights / "dec", config.decoder
-        self.blocks = [
-            DecoderBlock((weights / "blocks").stacked(index), stack) for index in range(stack.layers)
-        ]
+class Decoder(TextDecoder):
+    def __init__(
+        self, file: ModelFile, config: Config, vocabulary: Vocabulary, name: str, draft_tokens: int
+    ) -> None:
+        self.config, group = config, WeightGroup(file, name)
+        weights, stack = group.weights / "dec", config.decoder
+        self.blocks = [DecoderBlock((weights / "blocks").stacked(i), stack) for i in range(stack.layers)]
         self.norm = LayerNorm(weights / "final_norm", stack.width)
         self.embedding = weights.take("token_embd.weight", stack.width, config.vocabulary)
-        dtype = DType.F32 if self.group.exact else DType.F16
-        heard, rows = config.encoder.positions, bucket(stack.positions, WINDOW_STEP)
-        self.states = StatePool(self.group, lambda block: DecoderState(block, config, dtype, rows, heard))
-        self.batcher = Batcher(
-            self.group,
-            lambda block, n: DecoderState(
-                block, config, dtype, n * WINDOW_STEP, n * bucket(heard + 1, WINDOW_STEP)
-            ),
-            self.predict_each,
-        )
+        self._positions = weights.find("pos_emb.weight", stack.width, stack.positions)
+        self.grammar = Grammar(vocabulary)
 
-        state = self.states.example
-        text = (
-            np.empty((rows, stack.width), np.float32),
-            np.empty(rows, np.int32),
-            np.empty((rows, rows), np.float16),
-        )
-        self.group.expect(self.remember, state, np.empty((heard, stack.width), np.float32))
-        self.group.expect(
-            self.predict, state, heard, *text, np.empty(bucket(draft_tokens + 1, DRAFT_STEP), np.int32)
+        dtype = DType.F32 if group.exact else DType.F16
+        columns = [(dtype, stack.width, layer) for layer in range(stack.layers) for _ in "kv"]
+        pool = KVPool(group, RowShape(columns, stack.positions, stack.heads), heard=config.encoder.positions)
+        super().__init__(pool, config.vocabulary, stack.positions, draft_tokens, STATE_SIZE)
+        self.scheduler.expect_audio(
+            self.project, np.empty((config.encoder.positions, stack.width), np.float32)
         )
         if config.alignment_heads:
-            self.group.expect(self.align, state, heard, *text)
+            rows = np.zeros(pool.audio.least, np.int32)
+            self.scheduler.expect(self._aligning(rows), np.zeros(stack.positions // 2 + 32, np.int32))
 
-    def remember(self, graph: Graph, state: DecoderState, audio: Tensor) -> None:
-        """Fill the cross-attention caches from the encoder's output."""
-        heads, width = self.config.decoder.heads, self.config.decoder.head_width
-        rows = graph.constant(np.arange(heads * audio.length, dtype=np.int32).reshape(heads, -1).T.ravel())
-        for block, cache in zip(self.blocks, state.audio, strict=True):
-            graph.pause()
-            keys, values = block.cross_attn.k(audio), block.cross_attn.v(audio)
-            cache.write(rows, keys.reshape(width, -1), values.reshape(width, -1))
+    def embed(self, tokens: Array, positions: Array) -> Floats:
+        rows = self.group.file.rows
+        return rows(self.group.sources[self.embedding], tokens) + rows(self._positions, positions)
 
-    def predict(
-        self,
-        graph: Graph,
-        state: DecoderState,
-        heard: int,
-        x: Tensor,
-        positions: Tensor,
-        mask: Tensor,
-        picks: Tensor,
-    ) -> list[Tensor]:
-        """Logits `[vocabulary, picks]`, in pieces, for what follows the picked tokens."""
+    def project(self, audio: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        return ((block.cross_attn.k(audio), block.cross_attn.v(audio)) for block in self.blocks)
+
+    def hidden(self, batch: Batch, x: Tensor) -> Tensor:
+        audio_mask = batch.audio_mask()
         for layer, block in enumerate(self.blocks):
-            x, _ = block(x, positions, mask, state.text[layer], state.audio_heads(graph, layer, heard))
-        return project_in_pieces(self.norm(x.take(picks)), self.embedding)
+            x, _ = block(x, batch, layer, audio_mask)
+        return x
 
-    def predict_each(
-        self, graph: Graph, state: DecoderState, rows: Tensor, mask: Tensor, audio_mask: Tensor, x: Tensor
-    ) -> list[Tensor]:
-        """Logits `[vocabulary, sequences]`, in pieces, after one token of each sequence of a batch."""
-        for layer, block in enumerate(self.blocks):
-            whole = state.audio_heads(graph, layer, state.caches[1].capacity)
-            keys, values = (each.narrow(1, 0, audio_mask.width) for each in whole)
-            x, _ = block(x, rows, mask, state.text[layer], (keys, values, audio_mask))
-        return project_in_pieces(self.norm(x), self.embedding)
+    def logits(self, hidden: Tensor) -> Tensor:
+        first, *rest = pieces = project_in_pieces(self.norm(hidden), self.embedding)
+        if not rest:
+            return first
+        whole = hidden.graph.scratch(DType.F32, self.config.vocabulary, hidden.length)
+        for index, piece in enumerate(pieces):
+            whole.narrow(0, index * first.width, piece.width).assign(piece)
+        return whole
 
-    def align(
-        self, graph: Graph, state: DecoderState, heard: int, x: Tensor, positions: Tensor, mask: Tensor
-    ) -> list[Tensor]:
-        """Unscaled cross-attention scores `[heard, tokens]` of each alignment head."""
-        scores = []
-        width = self.config.decoder.head_width
+    def bans(self, states: Array) -> Sequence[Array]:
+        return self.grammar.bans(states)
+
+    def constrain(self, logits: Tensor, *bans: Tensor) -> Tensor:
+        return self.grammar.constrain(logits, *bans)
+
+    async def attention(self, sequence: BatchSequence, tokens: Sequence[int], positions: int) -> Floats:
+        """`(heads, tokens, positions)` scores of the alignment heads, while reading these tokens afresh."""
+        sequence.trim(0)
+        scores = await sequence.feed(self._aligning(sequence.audio_rows), np.array(tokens, np.int32))
+        scale = np.float32(self.config.decoder.head_width**-0.5)
+        scaled: Floats = np.stack([head[:, :positions] for head in scores]) * scale
+        return scaled
+
+    def _aligning(self, rows: Array) -> Step:
+        return Step(
+            self._align, lambda positions, tokens: (self.embed(tokens, positions), rows), is_prefill=True
+        )
+
+    def _align(self, graph: Graph, batch: Batch, x: Tensor, rows: Tensor) -> list[Tensor]:
+        """Unscaled cross-attention scores `[rows, tokens]` of each alignment head."""
+        scores, width, audio_mask = [], self.config.decoder.head_width, batch.audio_mask()
         for layer, block in enumerate(self.blocks[: self.config.alignment_heads[-1][0] + 1]):
-            keys, values = state.audio_heads(graph, layer, heard)
-            x, h = block(x, positions, mask, state.text[layer], (keys, values))
+            x, h = block(x, batch, layer, audio_mask)
             if heads := [head for at, head in self.config.alignment_heads if at == layer]:
-                queries = block.cross_attn.q(h)
+                queries, keys = block.cross_attn.q(h), split_heads(batch.audio(layer)[0], width)
                 for head in heads:
-                    scores.append(
-                        queries.narrow(0, head * width, width).contiguous().project(keys.narrow(2, head, 1))
-                    )
+                    asking = queries.narrow(0, head * width, width).contiguous()
+                    scores.append(asking.project(keys.narrow(2, head, 1).take(rows)))
         return scores

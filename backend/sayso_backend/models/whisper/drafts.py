@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from math import log
 
-from sayso_backend.decoding.speculation import Earlier
+from sayso_backend.decoding.speculation import Choice, Earlier
+from sayso_backend.decoding.text import Rules
 from sayso_backend.engine.dtypes import Floats
-from sayso_backend.models.whisper.decoding import Decoding, constrain
+from sayso_backend.models.whisper.decoding import Decoding
 from sayso_backend.models.whisper.vocabulary import Vocabulary
 
 _LEAST_LOGPROB = log(0.4)  # a smaller model's draft ends before a token that it is less sure of
@@ -53,7 +54,8 @@ class Smaller:
         own = decoding.vocabulary
         self._decoding = decoding
         self._audio = audio
-        self._last_position = last_position
+        grammar = decoding.decoder.grammar
+        self._rules = Rules((), 0, state=lambda written: grammar.state(written, last_position))
         # Large-v3 has one more language, which moves every later token.
         self._shift = own.first_timestamp - target.first_timestamp
         self._moved = min(own.translate, target.translate)
@@ -62,25 +64,26 @@ class Smaller:
 
     async def propose(self, written: Sequence[int], most: int) -> Sequence[int]:
         decoding, vocabulary = self._decoding, self._decoding.vocabulary
-        if not decoding.heard:
-            await decoding.hear(self._audio)
+        if not decoding.sequence.heard:
+            await decoding.sequence.hear(decoding.decoder.project, self._audio)
         tokens = self._renumbered(written, self._shift)
         while len(tokens) < len(written) + most:
-            choices = constrain(await self._after(tokens), tokens, vocabulary, self._last_position)
-            token = int(choices.argmax())
-            if token == vocabulary.end or choices[token] < _LEAST_LOGPROB:
+            token, logprob = await self._after(tokens)
+            if token == vocabulary.end or logprob < _LEAST_LOGPROB:
                 break
             tokens.append(token)
         return self._renumbered(tokens[len(written) :], -self._shift)
 
-    async def _after(self, written: Sequence[int]) -> Floats:
-        """The next logits. Only what differs from the last call is fed."""
+    async def _after(self, written: Sequence[int]) -> Choice:
+        """Its next token. Only what differs from the last call is fed."""
         tokens, fed = [*self._prompt, *written], self._fed
         most = min(len(fed), len(tokens) - 1)
         kept = next((index for index in range(most) if fed[index] != tokens[index]), most)
         self._fed = tokens
-        logits: Floats = (await self._decoding.predict(tokens[kept:], kept, [len(tokens) - kept - 1]))[0]
-        return logits
+        decoder, sequence = self._decoding.decoder, self._decoding.sequence
+        sequence.trim(kept)
+        await decoder.read(sequence, tokens[kept:-1])
+        return (await decoder.choose(sequence, tokens[-1:], written, self._rules))[0]
 
     def _renumbered(self, tokens: Sequence[int], shift: int) -> list[int]:
         return [token + shift if token >= self._moved else token for token in tokens]

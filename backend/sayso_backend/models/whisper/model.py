@@ -3,6 +3,7 @@
 import codecs
 import logging
 from collections.abc import Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -20,8 +21,9 @@ from sayso_backend.capabilities import (
 )
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.kv_cache import bucket
-from sayso_backend.engine.leases import Hold, Lease
+from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.scheduler.sequences import BatchSequence
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
 from sayso_backend.layers.spectrogram import hann_window, power_spectrum
@@ -31,7 +33,7 @@ from sayso_backend.models.whisper.config import (
     SECONDS_PER_POSITION,
     Config,
 )
-from sayso_backend.models.whisper.decoder import Decoder, DecoderState
+from sayso_backend.models.whisper.decoder import Decoder
 from sayso_backend.models.whisper.decoding import Attempt, Decoding, Drafts, echoes
 from sayso_backend.models.whisper.drafts import Partial, Smaller
 from sayso_backend.models.whisper.encoder import Encoder
@@ -67,7 +69,7 @@ class Whisper:
         self.config = config = Config.read(file)
         self.vocabulary = Vocabulary(file, config)
         self.encoder = Encoder(file, config, prefix + "encoder")
-        self.decoder = Decoder(file, config, prefix + "decoder", options.draft_tokens)
+        self.decoder = Decoder(file, config, self.vocabulary, prefix + "decoder", options.draft_tokens)
         self.groups = [self.encoder.group, self.decoder.group]
         self.window_seconds = config.encoder.positions * SECONDS_PER_POSITION
         self.languages = {
@@ -75,7 +77,6 @@ class Whisper:
         }
         self._file = file
         self._filters = file.tensor(FILTERS, FFT_SIZE // 2 + 1, config.mels)
-        file.tensor("dec.pos_emb.weight", config.decoder.width, config.decoder.positions)
         self._fit_window = options.fit_window
         self._partial_drafts = options.partial_drafts is not False
         self._smaller = self._open_smaller(options) if options.companions else None
@@ -114,15 +115,25 @@ class Whisper:
         context = self._context(task, previous)
         counts, drafts = DraftCounts(), self._earlier_drafts(task)
         # Drafts are never worth a swap, nor a second encoder pass for a partial result.
-        wants_more = not (drafts or task.tentative or task.temperature or heard.lead_in)
+        wants_more = not (drafts or task.tentative or task.temperature or heard.lead_in or task.beam_size > 1)
         smaller = self._smaller if wants_more and hold.fits(self.groups) else None
         sketch = await smaller.listen(hold, heard.samples) if smaller else heard
-        pools = [model.decoder.states for model in (self, smaller) if model]
+        pools = [model.decoder.pool for model in (self, smaller) if model]
+        most = self.config.decoder.positions
+        # The prompt, the text and any further beams. To align it, the text is read between two more tokens.
+        positions = min(most, len(context) + len(heard.lead_in) + 5 + most // 2)
+        beams = 0 if task.tentative else (task.beam_size - 1) * (most // 2)
         while True:
-            async with hold.lease_together(*pools, activity="generate") as leases:
+            async with hold.lease_together(*pools, activity="generate") as leases, AsyncExitStack() as stack:
+                opened = self.decoder.scheduler.open(leases[0], positions + beams, len(heard.audio))
+                sequence = await stack.enter_async_context(opened)
                 if smaller:
-                    drafts = smaller._drafts_for(self.vocabulary, leases[1], sketch)
-                decoding = Decoding(self.decoder, self.vocabulary, leases[0], drafts)
+                    opened = smaller.decoder.scheduler.open(leases[1], positions, len(sketch.audio))
+                    drafts = smaller._drafts_for(
+                        self.vocabulary, await stack.enter_async_context(opened), sketch
+                    )
+                decoding = Decoding(self.decoder, self.vocabulary, sequence, drafts)
+                decoding.beam_size = task.beam_size if beams else 1
                 transcript = await self._decode(decoding, heard, task, context)
             counts += decoding.counts
             if transcript:
@@ -161,10 +172,8 @@ class Whisper:
             return None
         return lambda prompt, last_position: Partial(task.draft, self.vocabulary)
 
-    def _drafts_for(self, target: Vocabulary, lease: Lease[DecoderState], heard: Heard) -> Drafts:
-        # In a batch of its own kind, it would keep the target's batch waiting.
-        decoding = Decoding(self.decoder, self.vocabulary, lease, alone=True)
-        return partial(Smaller, decoding, heard.audio, target)
+    def _drafts_for(self, target: Vocabulary, sequence: BatchSequence, heard: Heard) -> Drafts:
+        return partial(Smaller, Decoding(self.decoder, self.vocabulary, sequence), heard.audio, target)
 
     async def _encode(self, hold: Hold, samples: Floats, positions: int) -> Heard:
         mel = self.mel(samples, positions)
@@ -179,7 +188,7 @@ class Whisper:
         skipped, zero = self._skipped(heard), self.vocabulary.first_timestamp
         on_trial = (skipped or len(heard.audio) < self.config.encoder.positions) and not task.tentative
         positions = -(-len(heard.samples) // SAMPLES_PER_POSITION)
-        await decoding.hear(heard.audio)
+        await decoding.sequence.hear(self.decoder.project, heard.audio)
         decoding.speech_until = skipped + round(task.speech_until / SECONDS_PER_POSITION)
 
         candidates = task.languages or tuple(self.languages)
@@ -210,7 +219,8 @@ class Whisper:
         if task.word_times and segments:
             text = [token.id for segment in segments for token in segment.tokens]
             read = [*opening, self.vocabulary.no_timestamps, *text, self.vocabulary.end]
-            add_words(segments, token_times(await decoding.attention(read, covered), len(opening)), language)
+            scores = await self.decoder.attention(decoding.sequence, read, covered)
+            add_words(segments, token_times(scores, len(opening)), language)
         closed = any(a < zero <= b for a, b in pairwise(best.tokens))
         return Transcript(
             segments,

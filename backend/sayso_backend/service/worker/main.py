@@ -6,38 +6,26 @@ import os
 import signal
 import sys
 import threading
-from dataclasses import replace
+from contextlib import AsyncExitStack
 from functools import partial
-from pathlib import Path
 from typing import BinaryIO
 
-from sayso_backend.capabilities import Model, ModelOptions, every_group
 from sayso_backend.engine.devices.device import find_device
-from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.runtime import Engine, EngineOptions
 from sayso_backend.errors import SaysoError
-from sayso_backend.models import family_of
-from sayso_backend.service.ipc import HEADER, Job, Kind, WorkerOptions, frame
+from sayso_backend.service.ipc import HEADER, Kind, WorkerOptions, frame
 from sayso_backend.service.logs import log_to_stderr
 from sayso_backend.service.worker.jobs import RunningJob
+from sayso_backend.service.worker.open_models import OpenModels
 from sayso_backend.service.worker.status import describe
 from sayso_common.tidying import Tidier
+
+_REPORT_SECONDS = 0.05
 
 
 class Worker:
     def __init__(self, options: WorkerOptions, output: BinaryIO) -> None:
         self._output = output
-        self._model_options = ModelOptions(
-            fit_window=not options.full_window,
-            prefill_cache_bytes=0 if options.no_kv_reuse else options.kv_cache_size,
-            prefill_cache_on_device=options.kv_cache_vram,
-            kv_type=options.kv_type,
-            fused_attention=not options.no_flash_attention,
-            draft_tokens=options.spec_draft_n_max,
-            rollback_depth=options.rollback_depth
-            or min(ModelOptions.rollback_depth, options.spec_draft_n_max),
-            partial_drafts={"on": True, "off": False}.get(options.partial_drafts),
-        )
         self._engine = Engine(
             find_device(options.device, options.threads),
             EngineOptions(
@@ -48,11 +36,12 @@ class Worker:
                 gpu_layers=options.gpu_layers,
                 cpu_groups=frozenset(options.cpu_groups),
             ),
-            on_change=self._report,
+            on_change=self._report_soon,
         )
-        self._models: dict[str, Model] = {}
+        self._models = OpenModels(self._engine, options, on_close=self._report_soon)
         self._jobs: dict[int, tuple[RunningJob, asyncio.Task[None]]] = {}
         self._status = b""
+        self._reporting: asyncio.TimerHandle | None = None
         self._tidier = Tidier(lambda: bool(self._jobs))
 
     async def serve(self, source: BinaryIO) -> None:
@@ -71,7 +60,7 @@ class Worker:
             self._write(0, Kind.PING, b"")
         elif kind is Kind.START:
             job = RunningJob(payload, partial(self._write, number))
-            task = asyncio.create_task(job.run(self._engine, self._open))
+            task = asyncio.create_task(self._run(job))
             task.add_done_callback(lambda _: self._forget(number))
             self._jobs[number] = job, task
         elif number in self._jobs:
@@ -82,22 +71,28 @@ class Worker:
         del self._jobs[number]
         self._tidier.note_work_ended()
 
-    async def _open(self, job: Job) -> Model:
-        if job.label not in self._models:
-            path, *companions = map(Path, job.files)
-            file, options = ModelFile(path), replace(self._model_options, companions=tuple(companions))
-            model = family_of(file).module("model").load(file, options)
-            self._engine.add(every_group(model))
-            self._models[job.label] = model
-        return self._models[job.label]
+    async def _run(self, job: RunningJob) -> None:
+        async with AsyncExitStack() as used:
+            await job.run(self._engine, lambda each: used.enter_async_context(self._models.use(each)))
+
+    def _report_soon(self) -> None:
+        """A busy engine changes thousands of times a second."""
+        self._reporting = self._reporting or asyncio.get_running_loop().call_later(
+            _REPORT_SECONDS, self._report
+        )
 
     def _report(self) -> None:
-        if (status := describe(self._engine, self._models).SerializeToString()) != self._status:
+        if self._reporting:
+            self._reporting.cancel()
+            self._reporting = None
+        if (status := describe(self._engine, self._models.by_label()).SerializeToString()) != self._status:
             self._status = status
             self._write(0, Kind.STATUS, status)
 
     def _write(self, number: int, kind: Kind, payload: bytes) -> None:
         """The front always reads, so this blocks only for a moment."""
+        if kind in (Kind.STARTED, Kind.END):  # whoever learns of it may ask for the status next
+            self._report()
         try:
             self._output.write(frame(number, kind, payload))
             self._output.flush()

@@ -30,7 +30,9 @@ def _group(engine: Engine, group: WeightGroup) -> pb.GroupStatus:
         device=f"{device.name}+cpu" if group.is_split else device.name,
         state=group.presence.name.lower(),
         weight_bytes=group.weight_bytes,
-        working_bytes=sum(slot.size for slot in group.slots if slot.presence is Presence.RESIDENT),
+        working_bytes=sum(
+            slot.size + slot.borrowed for slot in group.slots if slot.presence is Presence.RESIDENT
+        ),
         loads=group.loads,
         evictions=group.evictions,
         note=group.note,
@@ -40,5 +42,5 @@ def _group(engine: Engine, group: WeightGroup) -> pb.GroupStatus:
             "leased" if engine.policy.is_leased(group) else "held" if engine.policy.is_held(group) else "idle"
         )
         status.resident_bytes = group.device_bytes
-        status.working_bytes += group.scratch_bytes
+        status.working_bytes += group.scratch_bytes + group.borrowed
     return status

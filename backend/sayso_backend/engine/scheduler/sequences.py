@@ -1,0 +1,189 @@
+"""Sequences, and the scheduler that steps any number of them in one graph.
+
+    async with hold.lease(scheduler.pool, "generate") as lease, scheduler.open(lease, 200) as sequence:
+        await sequence.feed(reading, prompt)
+        (logits,) = await sequence.feed(predicting, token)
+
+A lone sequence is a batch of one.
+"""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from sayso_backend.engine.cache.pool import AUDIO_PAGE, KVPool
+from sayso_backend.engine.cache.rows import RowTable
+from sayso_backend.engine.cache.snapshot import Snapshot, SnapshotMismatch, layout_of
+from sayso_backend.engine.dtypes import Array
+from sayso_backend.engine.graph import Graph
+from sayso_backend.engine.leases import Lease
+from sayso_backend.engine.scheduler.batcher import Batcher
+from sayso_backend.engine.scheduler.stages import as_one_graph, run_stages
+from sayso_backend.engine.scheduler.steps import Feed, Step, assemble, example
+from sayso_backend.engine.tensor import Tensor
+from sayso_backend.errors import ModelFileError
+
+# From the encoder's output, each layer's keys and values for cross-attention.
+Project: TypeAlias = Callable[[Tensor], Iterable[tuple[Tensor, Tensor]]]
+
+
+class Scheduler:
+    def __init__(self, pool: KVPool) -> None:
+        self.pool = pool
+        # A step that changes a sequence's state cannot be taken again.
+        self._batcher = Batcher(self._run, lambda: pool.reservations, repeatable=not pool.states.tensors)
+
+    def expect(self, step: Step, *inputs: Array) -> None:
+        """Name a step of one sequence at its largest."""
+        arguments = example(self.pool, step, inputs)
+        self.pool.group.expect(*((as_one_graph,) if step.is_staged else ()), step.function, *arguments)
+
+    def expect_audio(self, project: Project, audio: Array) -> None:
+        rows = np.zeros(len(audio), np.int32)
+        self.pool.group.expect(self._remember, project, self.pool.audio.least, rows, audio)
+
+    @asynccontextmanager
+    async def open(self, lease: Lease[Any], positions: int, heard: int = 0) -> AsyncIterator["BatchSequence"]:
+        """An empty sequence. It and its forks may have so many positions together, and so many of audio."""
+        async with self.pool.reserve(lease, positions, heard) as tables:
+            sequence = BatchSequence(self, lease, tables, set())
+            if self.pool.states.tensors:
+                self.pool.states.write(sequence.state.extend(1))
+            try:
+                yield sequence
+            finally:
+                for each in list(sequence.family):
+                    each.close()
+
+    async def submit(self, lease: Lease[Any], step: Step, feed: Feed) -> list[Array]:
+        group, count = self.pool.group, len(feed.inputs[0])
+        is_whole = not any(each.is_split for each in (group, *group.partners))
+        most = step.most(group.placement.device.is_cpu) if is_whole else count
+        kind = step, count if self.pool.states.tensors else 0
+        return await self._batcher.submit(lease, (step, feed), kind, count / most)
+
+    async def _run(self, lease: Lease[Any], items: list[tuple[Step, Feed]]) -> list[list[Array]]:
+        step, feeds = items[0][0], [feed for _, feed in items]
+        arguments = assemble(self.pool, step, feeds)
+        options = {"urgent": len(feeds) > 1, "optional": len(feeds) > 1}
+        run = lease.run_aside if lease.is_beside_device else lease.run
+        outputs = await (partial(run_stages, lease) if step.is_staged else run)(
+            step.function, *arguments, **options
+        )
+        try:
+            lease.group.check_numbers(*outputs)
+        except ModelFileError:
+            # On a GPU no mask hides such values, so they must not stay where other sequences look.
+            self.pool.text.write(np.union1d(feeds[0].rows if len(feeds) == 1 else arguments[0].rows, 0))
+            raise
+        results, end = [], 0
+        for feed in feeds:
+            start, end = end, end + len(feed.inputs[0])
+            results.append([output[start:end] for output in outputs])
+        return results
+
+    def _remember(self, graph: Graph, project: Project, window: int, rows: Tensor, audio: Tensor) -> None:
+        for layer, both in enumerate(project(audio)):
+            for index, values in enumerate(both, 2 * layer):
+                self.pool.audio.put(index, window, rows, values)
+            graph.pause()
+
+
+class BatchSequence:
+    """The positions that a decoder has read, and any audio that it has heard. It lasts for one turn."""
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        lease: Lease[Any],
+        tables: Sequence[RowTable],
+        family: set["BatchSequence"],
+    ) -> None:
+        self.scheduler = scheduler
+        self.lease = lease
+        self.text, self.audio, self.state = self._tables = tables
+        self.length = 0
+        self.heard = 0  # positions of audio
+        self.family = family  # it, its forks and what it was forked from
+        family.add(self)
+
+    @property
+    def audio_rows(self) -> Array:
+        """All the rows of its pages of audio, in order."""
+        return np.ravel(self.audio.pages[:, None] * AUDIO_PAGE + np.arange(AUDIO_PAGE, dtype=np.int32))
+
+    async def hear(self, project: Project, audio: Array, heard: int | None = None) -> None:
+        """Fill its rows for cross-attention. Beyond `heard` positions, `audio` is padding."""
+        scheduler, region = self.scheduler, self.audio.region
+        self.lease.group.check_numbers(audio[:, 0])
+        self.audio.extend(region.shape.pages_for(len(audio)))
+        self.heard, rows = heard or len(audio), self.audio_rows[: len(audio)]
+        await self.lease.run(scheduler._remember, project, region.window(int(rows[-1]) + 1), rows, audio)
+
+    async def feed(self, step: Step, *inputs: Array) -> list[Array]:
+        """Take a step over further positions. Inputs and outputs have a row for each."""
+        count, reach = len(inputs[0]), self.scheduler.pool.reach
+        if reach:
+            self.text.keep(max(0, len(self.text.pages) + 1 - reach))
+        self.text.extend(count)
+        self.length += count
+        feed = Feed(
+            self.length - count, self.text.pages, self.audio.pages, self.heard, self.state.pages, inputs
+        )
+        return await self.scheduler.submit(self.lease, step, feed)
+
+    def trim(self, length: int) -> None:
+        """Forget all but the first positions."""
+        if length < self.length:
+            assert not len(self.state.pages), "state cannot be trimmed"
+            self.text.keep(0, length)
+            self.length = length
+
+    def fork(self) -> "BatchSequence":
+        """Another sequence with the same past. They share its rows."""
+        assert not len(self.state.pages), "state cannot be shared"
+        tables = [RowTable(table.region, table.reserved) for table in self._tables]
+        for table, own in zip(tables, self._tables, strict=True):
+            table.share(own.pages)
+        fork = BatchSequence(self.scheduler, self.lease, tables, self.family)
+        fork.length, fork.heard = self.length, self.heard
+        return fork
+
+    def snapshot(self, length: int | None = None, *, in_pool: bool = False) -> Snapshot:
+        """Of its first positions, or all. One `in_pool` shares their rows, and is moved to RAM as needed."""
+        pool, rows = self.scheduler.pool, self.text.pages[:length]
+        size = sum(tensor.dtype.nbytes([tensor.shape[0], len(rows)]) for tensor in pool.text.tensors)
+        size += sum(tensor.dtype.nbytes(tensor.shape[:1]) for tensor in pool.states.tensors)
+        snapshot = Snapshot(layout_of(pool), length or self.length, size)
+        if in_pool:
+            snapshot.shared = pool, RowTable(pool.text)
+            snapshot.shared[1].share(rows)
+            pool.spills.add(snapshot.spill)
+        else:
+            snapshot.data = pool.text.read(rows) + pool.states.read(self.state.pages)
+        return snapshot
+
+    def restore(self, snapshot: Snapshot, length: int | None = None) -> None:
+        """Begin with a snapshot's first positions, or all."""
+        pool = self.scheduler.pool
+        if snapshot.layout != layout_of(pool):
+            raise SnapshotMismatch("it was taken from state of other types or widths")
+        if (length or 0) > snapshot.length:
+            raise SnapshotMismatch("it holds too few rows")
+        if snapshot.shared:
+            self.text.share(snapshot.shared[1].pages[:length])
+        elif data := snapshot.data:
+            count = len(pool.text.tensors)
+            pool.text.write(self.text.extend(length or len(data[0])), data[:count])
+            pool.states.write(self.state.pages, data[count:])
+        else:
+            raise SnapshotMismatch("it has been dropped")
+        self.length = length or snapshot.length
+
+    def close(self) -> None:
+        for table in self._tables:
+            table.keep(0, 0)
+        self.family.discard(self)
