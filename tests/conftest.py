@@ -1,11 +1,14 @@
+import gc
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support import kokoro
+from tests.support.conversions import converted
 from tests.support.servers import sayso, started
-from tests.support.speech import read_clips
+from tests.support.speech import librivox_clips, read_clips
 
 ROOT = Path(__file__).parent.parent
 
@@ -14,24 +17,39 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
+def pytest_configure(config):
+    """Each of xdist's workers keeps to cores of its own, and so do the servers that it starts."""
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+        cores, count = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+        os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) % count :: count] or cores)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quick_collections():
+    """An engine collects garbage when it comes to rest, which is slow with transformers imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session")
 def home(tmp_path_factory):
     """A SAYSO_HOME with trained models, converted by the code under test."""
-    folder = tmp_path_factory.mktemp("home")
-    sayso("pull", "--home", folder, "whisper-tiny", "whisper-base", "piper")
-    return folder
+    made = converted(
+        "home", lambda home: sayso("pull", "--home", home, "whisper-tiny", "whisper-base", "piper")
+    )
+    return shutil.copytree(made, tmp_path_factory.mktemp("home"), dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")
 def kokoro_home(home):
-    kokoro.install(home)
-    return home
+    return shutil.copytree(converted("kokoro", kokoro.install), home, dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")
 def server(home):
-    """`sayso serve` with the default settings."""
-    with started("serve", home) as running:
+    """`sayso serve` with the default settings, but for a seed: not every client can give one."""
+    with started("serve", home, "--seed", 1) as running:
         yield running
 
 
@@ -40,5 +58,5 @@ def clips():
     """Real speech with transcripts, which is not part of the repository."""
     folder = Path(os.environ.get("SAYSO_TEST_SPEECH", ROOT.parent / "shared" / "speech"))
     if not (folder / "transcripts.tsv").exists():
-        pytest.skip(f"no recordings in {folder}; set SAYSO_TEST_SPEECH to a folder of them")
+        return librivox_clips()
     return read_clips(folder)

@@ -5,10 +5,9 @@ import asyncio
 import numpy as np
 import pytest
 
-from sayso_backend.store.pull import convert
 from tests.batching.support import assert_same_logits, serve, together, until
+from tests.support.conversions import exact_whisper
 from tests.support.engines import open_model
-from tests.support.speech import checkpoint
 
 
 class Reader:
@@ -34,9 +33,8 @@ class Reader:
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    convert(checkpoint("openai/whisper-tiny"), path := tmp_path_factory.mktemp("tiny") / "tiny.gguf", "f32")
-    return open_model(path)
+def model():
+    return open_model(exact_whisper())
 
 
 @pytest.mark.parametrize("device", ["cpu", "cpu-copy"])

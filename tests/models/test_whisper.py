@@ -25,6 +25,7 @@ from sayso_backend.layers import basic
 from sayso_backend.models.whisper.alignment import add_words, best_path
 from sayso_backend.models.whisper.decoding import Attempt, Decoding, echoes
 from sayso_backend.store.pull import convert
+from tests.support.conversions import exact_whisper
 from tests.support.engines import distance, open_model, run
 from tests.support.speech import SENTENCES, checkpoint, word_error_rate
 
@@ -42,9 +43,8 @@ def source():
 
 
 @pytest.fixture(scope="module")
-def exact(source, tmp_path_factory):
-    convert(source, path := tmp_path_factory.mktemp("tiny") / "tiny.gguf", "f32")
-    return path
+def exact():
+    return exact_whisper()
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,3 @@
-import gc
 from functools import cache
 
 import pytest
@@ -12,7 +11,6 @@ from tests.parakeet.reference import random_model, save
 def made(tmp_path_factory):
     """`made(head, **sizes)` is a random model of transformers', and the F32 file converted from it."""
     torch.set_num_threads(1)
-    gc.freeze()  # each engine collects garbage as it ends, which is slow over torch's objects
 
     @cache
     def make(head, **sizes):

@@ -1,18 +1,8 @@
-import gc
-
 import pytest
 
 from tests.qwen3_asr.checkpoint import TINY, paced, write_checkpoint
 from tests.qwen3_asr.support import RATE, converted
 from tests.qwen3_tts.conftest import one_thread  # noqa: F401
-
-
-@pytest.fixture(autouse=True, scope="module")
-def quick_collections():
-    """An engine collects garbage when it comes to rest, which is slow with transformers imported."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -17,6 +17,7 @@ from sayso_backend.models.whisper.drafts import Partial
 from sayso_backend.store.pull import convert
 from tests.batching.support import assert_same_logits, together
 from tests.speculation.drafters import WrongOnce
+from tests.support.conversions import exact_whisper
 from tests.support.engines import open_model, run
 from tests.support.speech import checkpoint
 
@@ -25,9 +26,8 @@ ENGLISH = Task(languages=("en",))
 
 
 @pytest.fixture(scope="module")
-def exact(tmp_path_factory):
-    convert(checkpoint("openai/whisper-tiny"), path := tmp_path_factory.mktemp("tiny") / "tiny.gguf", "f32")
-    return path
+def exact():
+    return exact_whisper()
 
 
 @pytest.fixture(scope="module")

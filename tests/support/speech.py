@@ -49,6 +49,17 @@ def read_clips(folder):
     return [Clip(folder / f"{name}.flac", text) for name, text in rows]
 
 
+def librivox_clips():
+    """A few sentences of a LibriVox reader, as Debian's pocketsphinx-testdata has them."""
+    folder = Path("/usr/share/pocketsphinx/test/data/librivox")
+    if not folder.exists():
+        from tests.support.programs import missing  # which needs pytest, as benchmarks do not
+
+        missing("there is no human speech; set SAYSO_TEST_SPEECH, or install pocketsphinx-testdata")
+    rows = re.findall(r"<s> (.*) </s> \((.*)\)", (folder / "transcription").read_text())
+    return [Clip(folder / f"{name}.wav", text) for text, name in rows]
+
+
 def decode(data, rate=16000):
     import av
 
@@ -74,12 +85,9 @@ def normaliser():
     )
 
 
-def has_each_sentence(transcript, text, share=0.5):
-    """For audio that differs from run to run, in which a small model now and then slips on several words."""
-    heard, *said = (
-        set(re.findall(r"[a-z]+", each.lower())) for each in (transcript, *re.split("[.!?]", text))
-    )
-    return all(len(words & heard) >= share * len(words) for words in said)
+def has_each_sentence(transcript, text, share=0.75):
+    """At most a quarter of the words may be wrong, missing or added. The audio must have had a seed."""
+    return word_error_rate(text, transcript) <= 1 - share
 
 
 def word_error_rate(truths, guesses):

@@ -15,6 +15,7 @@ import numpy as np
 
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.dtypes import FROM_NUMPY, TO_NUMPY, Array, DType
+from sayso_backend.engine.kernels.attention import attend
 from sayso_backend.engine.memory import Block, Context, Stored
 from sayso_backend.engine.tensor import Operand, Tensor, require
 
@@ -86,6 +87,8 @@ class Graph:
         self.pauses.append(ggml.ggml_graph_n_nodes(self.handle))
 
     # For the engine.
+
+    fused_attention = staticmethod(attend)
 
     def node(self, operation: Handle, *arguments: Any) -> Tensor:
         self._count += 1

@@ -36,6 +36,9 @@ class Tracer(Protocol):
     def pause(self) -> None: ...
     def node(self, operation: Handle, *arguments: Any) -> Tensor: ...
     def bound_indices(self, indices: Tensor, limit: int) -> None: ...
+    def fused_attention(
+        self, queries: Tensor, keys: Tensor, values: Tensor, scale: float, mask: Tensor | None
+    ) -> Tensor | None: ...
 
 
 class ShapeError(ValueError):
@@ -340,6 +343,8 @@ class Tensor:
         if mask is not None:
             fits = mask.shape[:3] == (keys.length, self.length, 1) and mask.shape[3] in (1, self.shape[3])
             require(fits and mask.dtype is DType.F16 and mask.is_contiguous, "mask", self, keys, mask)
+        if fused := self.graph.fused_attention(self, keys, values, scale, mask):
+            return fused
         if (
             self.graph.on_cpu
             and self.length == self.shape[3] == 1

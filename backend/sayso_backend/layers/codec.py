@@ -88,12 +88,11 @@ def _convolve(x: Tensor, kernel: Stored, bias: Stored | None, stride: int = 1, d
     inputs, taps, outputs = kernel.shape
     span = dilation * (taps - 1) + 1
     missing = (span - x.length) % stride
-    weights, shift = x.graph.read(kernel), x.graph.read(bias) if bias else None
     if (x.graph.on_cpu and x.shape[2] == 1) or missing:
-        return convolve(x, weights, shift, padding=(0, missing), stride=stride, dilation=dilation)
+        return convolve(x, kernel, bias, padding=(0, missing), stride=stride, dilation=dilation)
     # `convolve` would send a GPU an array of indices in every run.
-    y = x.unfold(taps, stride, dilation).project(weights.reshape(inputs * taps, outputs))
-    return y + shift if shift else y
+    y = x.unfold(taps, stride, dilation).project(x.graph.read(kernel).reshape(inputs * taps, outputs))
+    return y + bias if bias else y
 
 
 class Pointwise:

@@ -128,7 +128,7 @@ class BatchSequence:
         count, reach = len(inputs[0]), self.scheduler.pool.reach
         if reach:
             self.text.keep(max(0, len(self.text.pages) + 1 - reach))
-        self.text.extend(count)
+        self._extend(self.length, count)
         self.length += count
         feed = Feed(
             self.length - count, self.text.pages, self.audio.pages, self.heard, self.state.pages, inputs
@@ -177,7 +177,8 @@ class BatchSequence:
             self.text.share(snapshot.shared[1].pages[:length])
         elif data := snapshot.data:
             count = len(pool.text.tensors)
-            pool.text.write(self.text.extend(length or len(data[0])), data[:count])
+            rows = length or len(data[0])
+            pool.text.write(self._extend((length or snapshot.length) - rows, rows), data[:count])
             pool.states.write(self.state.pages, data[count:])
         else:
             raise SnapshotMismatch("it has been dropped")
@@ -187,3 +188,11 @@ class BatchSequence:
         for table in self._tables:
             table.keep(0, 0)
         self.family.discard(self)
+
+    def _extend(self, position: int, count: int) -> Array:
+        """Rows for these positions. With a reach they go round a ring, so that attention adds them up in
+        the same order however the sequence got there, and a seed gives the same audio bit for bit."""
+        if not self.scheduler.pool.reach:
+            return self.text.extend(count)
+        self.text.share(rows := self.text.reserved.take(range(position, position + count), mode="wrap"))
+        return np.asarray(rows)

@@ -37,7 +37,7 @@ class DecoderBlock:
         x = x + self.self_attn(h, *batch.exchange(layer, self.self_attn.k(h), self.self_attn.v(h)))
         h = self.norm_cross(x)
         x = x + self.cross_attn(h, *batch.audio(layer), audio_mask)
-        return x + self.ffn(x), h
+        return self.ffn(x, residual=x), h
 
 
 class Decoder(TextDecoder):

@@ -11,6 +11,7 @@ from functools import partial
 from typing import BinaryIO
 
 from sayso_backend.engine.devices.device import find_device
+from sayso_backend.engine.kernels import routes
 from sayso_backend.engine.runtime import Engine, EngineOptions
 from sayso_backend.errors import SaysoError
 from sayso_backend.service.ipc import HEADER, Kind, WorkerOptions, frame
@@ -26,6 +27,7 @@ _REPORT_SECONDS = 0.05
 class Worker:
     def __init__(self, options: WorkerOptions, output: BinaryIO) -> None:
         self._output = output
+        routes.choose(options.kernels)
         self._engine = Engine(
             find_device(options.device, options.threads),
             EngineOptions(
