@@ -57,7 +57,7 @@ KERNEL(cached_attention, AttentionCall) {
             }
             scores[key] = sum(total) * call.scale + (mask && mask[key] ? half_to_float(mask[key]) : 0);
         }
-        const float gain = length ? 1 / exponentiate(scores, length, 1) : 0;
+        const float gain = length ? 1 / exponentiate(scores, length, 1).total : 0;
 
         for (int start = 0; start < width; start += RUN) {
             Floats mixed[RUN / LANES] = {};

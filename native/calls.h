@@ -23,10 +23,10 @@ struct View {
 
 enum class Activation : int32_t { NONE, LEAKY_RELU, GELU, SILU, SIGMOID, TANH, SNAKE, GLU, TANH_GATE };
 
-// activation(normalised x * gain * scale + shift). A gate takes rows of twice the width, and nothing else.
+// activation(normalised x * gain * scale + shift) * present. A gate takes rows of twice the width.
 struct Prologue {
-    View scale, shift;
-    float epsilon;  // 0 for no normalisation
+    View scale, shift, present;  // the last has one value for each row
+    float epsilon;               // 0 for no normalisation
     float gain, slope;
     Activation activation;
 };
@@ -41,7 +41,7 @@ struct Epilogue {
 // A convolution's weights as they are stored, and the memory for their packed form.
 struct Matrix {
     View stored;                                     // a row for each output
-    void (*to_float)(const void*, float*, int64_t);  // ggml's, for their type
+    void (*to_float)(const void*, float*, int64_t);  // null for F32
     char* packed;                                    // zeros at first
     const float* tap_mix;                            // (points, taps, stored taps), or null if stored so
     int64_t mapped_bytes;                            // of a file's pages, to give back once packed
@@ -78,6 +78,22 @@ struct ProductCall : Call {
     Epilogue after;
     const float *to_points, *from_points;  // Winograd's: (points, points) and (4, points)
     int32_t length, steps, stride, dilation, padding;
+};
+
+// `x` is [channels or 1, across, down], and `taps` is [channels, across, down] with any strides.
+struct DepthwiseCall : Call {
+    View taps;
+    Prologue then;         // for the results
+    int64_t channel_step;  // of the taps, in floats
+    int32_t channels, inputs, across, down, taps_across, taps_down, stride, dilation;
+};
+
+// `x` holds the gates' inputs, [4 * width, batch, directions, steps]. `y` is [width, batch, directions, steps
+// + 1]: each step's output, and then the last cell state. The matrix has a point for each direction.
+struct LstmCall : Call {
+    Matrix matrix;
+    View hidden, cell;
+    int32_t batch, steps;
 };
 
 // `x` holds the queries. Tensors are [width, length, heads, batch], but `y` is [width, heads, length, batch].

@@ -77,7 +77,9 @@ class Packed : public Panels<F> {
     }
 
     void read_row(int row, std::vector<float>& to) const {
-        matrix.to_float(matrix.stored.at<char>(row), to.data(), to.size());
+        const char* stored = matrix.stored.at<char>(row);
+        if (matrix.to_float) return matrix.to_float(stored, to.data(), to.size());
+        std::memcpy(to.data(), stored, to.size() * sizeof(float));
     }
 
     __attribute__((noinline)) void fill(char* panel, int first, int point) const {

@@ -2,14 +2,10 @@
 
 namespace {
 
-struct Lookahead {
-    const char* at;
-    int64_t step;
-};
-
 template <class F, int ROWS, int VECTORS>
 __attribute__((noinline)) void multiply_tile(const Panels<F>& panels, const Inputs<F>& x, int first,
-                                             const char* panel, float* y, int64_t y_pitch, Lookahead ahead) {
+                                             const char* panel, float* y, int64_t y_pitch, const char* ahead,
+                                             int64_t ahead_stride) {
     constexpr int STEP = VECTORS * LANES * F::DEPTH;
     const Panels<F> shape = panels;  // a copy, which stores cannot be taken to change
     const int64_t row_step = x.row_step;
@@ -29,8 +25,8 @@ __attribute__((noinline)) void multiply_tile(const Panels<F>& panels, const Inpu
             do {
                 typename F::Sums w[VECTORS];
                 UNROLL for (int v = 0; v < VECTORS; v++) w[v] = F::weights(weights + v * LANES * F::DEPTH);
-                __builtin_prefetch(ahead.at, 0, 2);
-                ahead.at += ahead.step;
+                __builtin_prefetch(ahead, 0, 2);
+                ahead += ahead_stride;
                 UNROLL for (int r = 0; r < ROWS; r++) {
                     const auto repeated = F::inputs(inputs + r * row_step);
                     UNROLL for (int v = 0; v < VECTORS; v++) F::add(sums[r][v], repeated, w[v]);
@@ -58,14 +54,13 @@ __attribute__((noinline)) void multiply_tile(const Panels<F>& panels, const Inpu
 
 template <class F, int ROWS, int VECTORS>
 void multiply_tiles(const Panels<F>& shape, const Inputs<F>& x, int first, int rows, const char* panel,
-                    float* y, int64_t y_pitch, const char* next, int spread) {
-    const int64_t row_bytes = shape.bytes / spread;
-    const int64_t step = divide_up(ROWS * VECTORS * LANES * F::DEPTH * sizeof(typename F::Weight), spread);
+                    float* y, int64_t y_pitch, Lookahead ahead) {
+    const int stride = divide_up(ROWS * F::DEPTH * ahead.bytes, shape.taps * shape.depth);
     for (; rows >= ROWS; rows -= ROWS, first += ROWS, y += ROWS * y_pitch)
-        multiply_tile<F, ROWS, VECTORS>(shape, x, first, panel, y, y_pitch, {next + first * row_bytes, step});
+        multiply_tile<F, ROWS, VECTORS>(shape, x, first, panel, y, y_pitch, ahead.start + first * ahead.bytes,
+                                        stride);
     if constexpr (ROWS > 1) {
-        if (rows)
-            multiply_tiles<F, ROWS - 1, VECTORS>(shape, x, first, rows, panel, y, y_pitch, next, spread);
+        if (rows) multiply_tiles<F, ROWS - 1, VECTORS>(shape, x, first, rows, panel, y, y_pitch, ahead);
     }
 }
 
@@ -73,12 +68,12 @@ void multiply_tiles(const Panels<F>& shape, const Inputs<F>& x, int first, int r
 
 template <class F>
 void Panels<F>::multiply(const Inputs<F>& x, int first, int rows, const char* panel, float* y,
-                         int64_t y_pitch, const char* next, int spread) const {
+                         int64_t y_pitch, Lookahead ahead) const {
     auto tiles = vectors == WIDEST ? multiply_tiles<F, 6, WIDEST>
                  : vectors == 1    ? multiply_tiles<F, 8, 1>
                                    : multiply_tiles < F,
          WIDEST == 2 ? 6 : 8, 2 > ;
-    tiles(*this, x, first, rows, panel, y, y_pitch, next, spread);
+    tiles(*this, x, first, rows, panel, y, y_pitch, ahead);
 }
 
 template struct Panels<Fine>;

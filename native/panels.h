@@ -20,6 +20,12 @@ struct Inputs {
     int64_t row_step, tap_step;
 };
 
+// Memory that is fetched while a product runs: so many bytes from `start` for each of its rows.
+struct Lookahead {
+    const char* start;
+    int64_t bytes;
+};
+
 template <class F>
 struct Panels {
     using Weight = typename F::Weight;
@@ -81,10 +87,12 @@ struct Panels {
         return scale;
     }
 
-    // Rows `first` to `first + rows` of `x` through a panel, into `y`. Meanwhile, as much memory as a panel
-    // takes is fetched from `next` over the course of `spread` rows.
+    // The fetching of a panel, over the course of so many rows.
+    Lookahead fetching(const char* panel, int rows) const { return {panel, divide_up(bytes, rows)}; }
+
+    // Rows `first` to `first + rows` of `x` through a panel, into `y`.
     void multiply(const Inputs<F>& x, int first, int rows, const char* panel, float* y, int64_t y_pitch,
-                  const char* next, int spread) const;
+                  Lookahead ahead) const;
 };
 
 extern template struct Panels<Fine>;

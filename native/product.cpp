@@ -9,7 +9,7 @@
 
 namespace {
 
-constexpr int BAND_BYTES = 320 << 10, LONGEST_BAND = 384;
+constexpr int BAND_BYTES = 320 << 10, LONGEST_BAND = 384, CACHED_BYTES = 300 << 10;
 
 template <class F>
 void convolve(const ProductCall& call, int thread, int threads) {
@@ -56,12 +56,18 @@ void convolve(const ProductCall& call, int thread, int threads) {
         if (held != first) encode_band(held = first, steps);
         const int index = piece % matrix.count;
         const char* panel = matrix.panel(index);
-        const char* next = index + 1 < matrix.count ? panel + matrix.bytes : panel - index * matrix.bytes;
+        Lookahead ahead =
+            matrix.fetching(panel + (index + 1 < matrix.count ? 1 : -index) * matrix.bytes, steps);
+        if (matrix.size() < CACHED_BYTES) {  // the weights stay in the cache, so fetch the next band
+            const int64_t bytes = call.x.strides[0] * call.stride / matrix.count;
+            const int next = (first + band) * call.stride + span - 1 - call.padding;
+            ahead = {call.x.at<char>(next) + index * steps * bytes, bytes};
+        }
         alignas(64) float sums[ROW_STEP * MOST_COLUMNS];
         for (int row = 0; row < steps; row += ROW_STEP) {
             const int rows = std::min(ROW_STEP, steps - row);
             expect_finish(call, matrix.columns, index * matrix.columns, first + row, 1, rows);
-            matrix.multiply(inputs, row, rows, panel, sums, matrix.columns, next, steps);
+            matrix.multiply(inputs, row, rows, panel, sums, matrix.columns, ahead);
             finish(call, sums, matrix.columns, index * matrix.columns, first + row, 1, rows);
         }
     });

@@ -52,33 +52,32 @@ Spread spread_of(const float* x, int width, float epsilon) {
 // A few rows go through the loops together, so that each vector of scales is loaded once for all of them.
 constexpr int GROUP = 8;
 
-__attribute__((flatten)) void prepare(const Prologue& before, const float* balance, const float* x,
-                                      int64_t x_pitch, int rows, int width, float* y, int64_t y_pitch) {
-    if (before.activation == Activation::GLU || before.activation == Activation::TANH_GATE) {
-        const bool squashes = before.activation == Activation::TANH_GATE;
-        for (int r = 0; r < rows; r++, x += x_pitch, y += y_pitch) {
-            each_vector(width, [&](int i, int n) {
-                const Floats signal = load(x + i, n), opening = sigmoid(load(x + width + i, n));
-                store(y + i, (squashes ? tanh(signal) : signal) * opening * load_or(1, balance, i, n), n);
-            });
-        }
-        return;
+void gate(bool squashes, const float* balance, Rows<const float> x, int rows, int width, Rows<float> y) {
+    for (int r = 0; r < rows; r++) {
+        each_vector(width, [&](int i, int n) {
+            const Floats signal = load(x[r] + i, n), opening = sigmoid(load(x[r] + width + i, n));
+            store(y[r] + i, (squashes ? tanh(signal) : signal) * opening * load_or(1, balance, i, n), n);
+        });
     }
+}
+
+template <bool NORMALISES>
+__attribute__((flatten)) void transform(const Prologue& before, const float* balance, Rows<const float> x,
+                                        int rows, int width, Rows<float> y) {
     const float *scales = before.scale.at(), *shifts = before.shift.at();
-    const float epsilon = before.epsilon, gain = before.gain;
+    const float gain = before.gain;
     with_activation(before.activation, before.slope, [&](auto activate) {
-        for (; rows > 0; rows -= GROUP, x += GROUP * x_pitch, y += GROUP * y_pitch) {
+        for (; rows > 0; rows -= GROUP, x.data = x[GROUP], y.data = y[GROUP]) {
             const int count = std::min(rows, GROUP);
             Spread spreads[GROUP];
-            for (int r = 0; epsilon > 0 && r < count; r++)
-                spreads[r] = spread_of(x + r * x_pitch, width, epsilon);
+            for (int r = 0; NORMALISES && r < count; r++) spreads[r] = spread_of(x[r], width, before.epsilon);
             each_vector(width, [&](int i, int n) {
                 const Floats scale = load_or(1, scales, i, n) * gain, shift = load_or(0, shifts, i, n);
                 const Floats weight = load_or(1, balance, i, n);
                 for (int r = 0; r < count; r++) {
-                    Floats value = load(x + r * x_pitch + i, n);
-                    if (epsilon > 0) value = (value - spreads[r].mean) * spreads[r].gain;
-                    store(y + r * y_pitch + i, activate(value * scale + shift) * weight, n);
+                    Floats value = load(x[r] + i, n);
+                    if (NORMALISES) value = (value - spreads[r].mean) * spreads[r].gain;
+                    store(y[r] + i, activate(value * scale + shift) * weight, n);
                 }
             });
         }
@@ -86,6 +85,19 @@ __attribute__((flatten)) void prepare(const Prologue& before, const float* balan
 }
 
 }  // namespace
+
+void prepare(const Prologue& before, const float* balance, Rows<const float> x, Rows<const float> present,
+             int rows, int width, Rows<float> y) {
+    if (before.activation == Activation::GLU || before.activation == Activation::TANH_GATE) {
+        gate(before.activation == Activation::TANH_GATE, balance, x, rows, width, y);
+    } else {
+        (before.epsilon > 0 ? transform<true> : transform<false>)(before, balance, x, rows, width, y);
+    }
+    for (int r = 0; present.data && r < rows; r++) {
+        const float share = *present[r];
+        for (int i = 0; share != 1 && i < width; i++) y[r][i] *= share;
+    }
+}
 
 void prepare_steps(const ProductCall& call, const float* balance, int first, int step, int rows, int depth,
                    float* y) {
@@ -95,8 +107,11 @@ void prepare_steps(const ProductCall& call, const float* balance, int first, int
     std::fill(y, y + (width < depth ? rows : start) * depth, 0.0f);
     std::fill(y + end * depth, y + rows * depth, 0.0f);
     if (start == end) return;
-    const float* x = call.x.at(first + start * step);
-    prepare(call.before, balance, x, call.x.pitch() * step, end - start, width, y + start * depth, depth);
+    auto steps_of = [&](const View& view) {
+        return Rows<const float>{view.at(first + start * step), view.pitch() * step};
+    };
+    prepare(call.before, balance, steps_of(call.x), steps_of(call.before.present), end - start, width,
+            {y + start * depth, depth});
 }
 
 __attribute__((flatten)) void finish(const ProductCall& call, const float* sums, int columns, int column,
@@ -123,14 +138,16 @@ __attribute__((flatten)) void finish(const ProductCall& call, const float* sums,
     });
 }
 
+void expect_steps(const ProductCall& call, int first, int step, int rows) {
+    for (int r = 0; r < rows; r++) fetch(call.x.at(first + r * step), call.matrix.inputs);
+}
+
 void expect_finish(const ProductCall& call, int columns, int column, int first, int step, int rows) {
     const int width = std::min(columns, call.matrix.outputs - column);
     for (const View* view : {&call.y, &call.after.residuals[0], &call.after.residuals[1]}) {
-        if (!*view || (view != &call.y && view->data == call.x.data)) continue;
-        const float* row = view->at(first) + column;
-        for (int r = 0; r < rows; r++, row += view->pitch() * step) {
-            for (int i = 0; i < width; i += 16) __builtin_prefetch(row + i, 0, 2);
-        }
+        if (!*view || view->data == call.x.data) continue;
+        const Rows<const float> wanted{view->at(first) + column, view->pitch() * step};
+        for (int r = 0; r < rows; r++) fetch(wanted[r], width);
     }
 }
 
@@ -138,7 +155,8 @@ KERNEL(rows, RowsCall) {
     const int rows = divide_up(8192, call.width);
     share_out(*call.tally, thread, threads, divide_up(call.length, rows), [&](int piece) {
         const int first = piece * rows, count = std::min(rows, call.length - first);
-        prepare(call.before, nullptr, call.x.at(first), call.x.pitch(), count, call.width, call.y.at(first),
-                call.y.pitch());
+        const View& present = call.before.present;
+        prepare(call.before, nullptr, {call.x.at(first), call.x.pitch()},
+                {present.at(first), present.pitch()}, count, call.width, {call.y.at(first), call.y.pitch()});
     });
 }

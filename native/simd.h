@@ -53,6 +53,12 @@ INLINE void write(void* to, T value) {
     std::memcpy(to, &value, sizeof value);
 }
 
+// Has `count` elements brought into the second-level cache. The address need not be a valid one.
+template <class T>
+INLINE void fetch(const T* from, int count) {
+    for (int i = 0; i < count; i += 64 / sizeof(T)) __builtin_prefetch(from + i, 0, 2);
+}
+
 INLINE Floats splat(float value) { return value - Floats{}; }
 INLINE Floats load(const float* from) { return read<Floats>(from); }
 

@@ -16,7 +16,7 @@ struct alignas(64) Shelf {
             data = wanted ? operator new(wanted, CACHE_LINE) : nullptr;
             size = wanted;
         }
-    } buffers[12];
+    } buffers[16];
 };
 
 static Shelf shelves[SHELVES];
@@ -51,5 +51,5 @@ EXPORT void sayso_rest() {
 // For Python to check that it was written for this build.
 EXPORT size_t sayso_call_bytes() {
     return sizeof(Tally) + sizeof(RowsCall) + sizeof(MomentsCall) + sizeof(ProductCall) +
-           sizeof(AttentionCall);
+           sizeof(DepthwiseCall) + sizeof(LstmCall) + sizeof(AttentionCall);
 }

@@ -67,14 +67,17 @@ void convolve(const ProductCall& call, int thread, int threads) {
         const int steps = std::min(band * TILE, divide_up(call.steps - first, phases)),
                   tiles = divide_up(steps, TILE);
         if (held != first) encode_band(held = first, tiles);
+        const int next = first - call.padding + (phase + 1 < phases ? 1 : band * TILE * phases - phase);
         for (int p = 0; p < POINTS; p++) {
             const char* panel = matrix.panel(index * POINTS + p);
             const int share = divide_up(steps, POINTS), rows = std::min(share, steps - p * share);
             if (rows > 0)
                 expect_finish(call, columns, index * columns, first + p * share * phases, phases, rows);
+            const int part = index * POINTS + p, parts = matrix.count * POINTS, length = band * TILE;
+            expect_steps(call, next + length * part / parts * phases, phases, divide_up(length, parts));
             const Inputs<Fine> inputs{encoded + p * most * pitch, scales[p], pitch, pitch};
             matrix.multiply(inputs, 0, tiles, panel, products + p * products_step, columns,
-                            panel + matrix.bytes, tiles);
+                            matrix.fetching(panel + matrix.bytes, tiles));
         }
         alignas(64) float sums[ROW_STEP * MOST_COLUMNS];
         for (int row = 0; row < steps; row += ROW_STEP) {

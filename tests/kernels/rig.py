@@ -68,15 +68,16 @@ class Rig:
         rows = np.pad(self.normal(length, width), ((0, 0), (start, gap)), constant_values=np.nan)
         return rows, lambda x: x.narrow(0, start, width)
 
-    def before(self, width):
+    def before(self, width, length=None):
         """The width that it takes to give `width`, and a function from a graph to the steps."""
-        activation = self.pick(*Activation)
-        if activation.is_gate:
-            return 2 * width, lambda graph: Before(activation)
-        vectors = {name: self.normal(width) for name in ("scale", "shift") if self.pick(False, True)}
-        numbers = {"slope": self.pick(0, 0.1), "gain": self.pick(1, 0.3), "epsilon": self.pick(0, 1e-2)}
-        return width, lambda graph: Before(
-            activation, **numbers, **{name: graph.constant(each) for name, each in vectors.items()}
+        activation, arrays, numbers = self.pick(*Activation), {}, {}
+        if length and self.pick(False, True):
+            arrays["present"] = self.rng.choice(np.float32([0, 1, 1]), (length, 1))
+        if not activation.is_gate:
+            arrays |= {name: self.normal(width) for name in ("scale", "shift") if self.pick(False, True)}
+            numbers = {"slope": self.pick(0, 0.1), "gain": self.pick(1, 0.3), "epsilon": self.pick(0, 1e-2)}
+        return width * (1 + activation.is_gate), lambda graph: Before(
+            activation, **numbers, **{name: graph.constant(each) for name, each in arrays.items()}
         )
 
     def after(self, length, width):

@@ -9,8 +9,11 @@ import pytest
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.kernels import routes
 from sayso_backend.engine.kernels.attention import attend_by_offset
+from sayso_backend.engine.kernels.channels import depthwise
+from sayso_backend.engine.ops.signal import repeat
 from sayso_backend.layers.basic import channel_moments, linear
 from sayso_backend.layers.conv import convolve
+from sayso_backend.layers.lstm import advance
 from sayso_backend.layers.winograd import WinogradConv, transform_kernel
 from tests.kernels.rig import Rig
 
@@ -26,7 +29,7 @@ def rig(request, tmp_path, seed):
 @seeds
 def test_rows(rig):
     length = rig.between(1, 300)
-    width, before = rig.before(rig.between(1, 300))
+    width, before = rig.before(rig.between(1, 300), length)
     rows, view = rig.spaced(length, width)
     rig.check(2e-3, "rows", lambda _: lambda graph, x: before(graph)(view(x)), rows)
 
@@ -48,7 +51,7 @@ def test_linear(rig, tolerant):
     dtype = rig.pick(DType.F16, DType.BF16, *[DType.Q8_0] * tolerant)
     inputs = rig.between(1, 1100 // dtype.block) * dtype.block
     outputs, length = rig.between(1, 300), rig.between(1, 500)
-    (width, before), after, bias = rig.before(inputs), rig.after(length, outputs), rig.normal(outputs)
+    (width, before), after, bias = rig.before(inputs, length), rig.after(length, outputs), rig.normal(outputs)
     rows, view = rig.spaced(length, width)
 
     def build(weights):
@@ -69,7 +72,7 @@ def test_convolution(rig):
     span = dilation * (taps - 1) + 1
     length = max(span - sum(padding), rig.between(1, 1200))
     steps = (length + sum(padding) - span) // stride + 1
-    (width, before), after = rig.before(inputs), rig.after(steps, outputs)
+    (width, before), after = rig.before(inputs, length), rig.after(steps, outputs)
     rows, view = rig.spaced(length, width)
     weight = rig.normal(outputs, *((inputs, taps) if taps_first else (taps, inputs))) / (taps * inputs) ** 0.5
     shape = {"padding": padding, "stride": stride, "dilation": dilation, "taps_first": taps_first}
@@ -85,9 +88,10 @@ def test_convolution(rig):
 
 @seeds
 def test_winograd(rig):
-    channels, taps, dilation = rig.between(1, 100), rig.pick(3, 5, 7, 11), rig.between(1, 6)
+    taps, dilation = rig.pick(3, 5, 7, 11), rig.between(1, 6)
     length, dtype = rig.between(1, 1500), rig.pick(DType.F16, DType.BF16)
-    (width, before), after = rig.before(channels), rig.after(length, channels)
+    channels = rig.between(64 if dtype is DType.BF16 else 1, 100)
+    (width, before), after = rig.before(channels, length), rig.after(length, channels)
     rows, view = rig.spaced(length, width)
     kernel = np.round(rig.normal(channels, channels, taps) * 16) / 2 ** round(
         4 + np.log2(taps * channels) / 2
@@ -106,6 +110,41 @@ def test_winograd(rig):
 
     weight = kernel.transpose(0, 2, 1) if dtype is DType.BF16 else transform_kernel(kernel)
     rig.check(5 * FINE, "winograd", build, rows, weight=weight, dtype=dtype, oracle=(direct, kernel))
+
+
+@seeds
+def test_depthwise(rig):
+    channels, across, down = rig.between(2, 150), rig.between(2, 60), rig.pick(1, rig.between(2, 20))
+    shape = rig.pick(1, 3, 5) if down > 1 else 1, rig.pick(1, 3, 9)
+    stride, dilation = rig.pick((1, 1), (2, 1), (1, 3))
+    x, taps = rig.normal(down, across, rig.pick(channels, 1)), rig.normal(channels, *shape)
+    then = next(steps for width, steps in iter(lambda: rig.before(channels), None) if width == channels)
+    spread = np.zeros((channels, *(dilation * (size - 1) + 1 for size in shape)), np.float32)
+    spread[:, ::dilation, ::dilation] = taps
+
+    def fused(graph, x):
+        return depthwise(
+            x, graph.constant(taps).permute(2, 0, 1), then(graph), stride=stride, dilation=dilation
+        )
+
+    def plain(graph, x):
+        x = repeat(x, channels // x.width)
+        return then(graph)(x.depthwise(graph.constant(spread).permute(2, 0, 1), stride).contiguous())
+
+    rig.check(2e-3, "depthwise", lambda _: fused, x, oracle=(lambda _: plain, np.ones(1, np.float32)))
+
+
+@seeds
+def test_lstm(rig):
+    width, batch, directions = rig.between(1, 100), rig.between(1, 30), rig.pick(1, 2)
+    gates = rig.normal(rig.between(1, 12), directions, batch, 4 * width)
+
+    def build(weights):
+        recurrent = weights.take("weight", width, 4 * width, directions)
+        return lambda graph, *tensors: advance(*tensors, recurrent)
+
+    weight = rig.normal(directions, 4 * width, width) / width**0.5
+    rig.check(FINE, "lstm", build, gates, *rig.normal(2, directions, batch, width), weight=weight)
 
 
 def heads_of(rig, width, *shapes):

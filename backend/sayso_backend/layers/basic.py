@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.channels import moments
 from sayso_backend.engine.kernels.products import Filter, product
 from sayso_backend.engine.kernels.steps import (
     AS_IT_IS,
@@ -10,7 +11,6 @@ from sayso_backend.engine.kernels.steps import (
     Activation,
     After,
     Before,
-    moments,
 )
 from sayso_backend.engine.ops.signal import mean_row
 from sayso_backend.engine.tensor import Operand, Tensor

@@ -11,6 +11,7 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.channels import depthwise
 from sayso_backend.engine.kernels.products import Filter, product
 from sayso_backend.engine.kernels.steps import AS_IT_IS, NO_MORE, After, Before
 from sayso_backend.engine.ops.signal import repeat
@@ -39,14 +40,16 @@ def convolve(
     stride: int = 1,
     dilation: int = 1,
     taps_first: bool = False,
+    tolerant: bool = False,
     before: Before = AS_IT_IS,
     after: After = NO_MORE,
 ) -> Tensor:
     """`[inputs, length]` to `[outputs, steps]`. Stride and dilation cannot both exceed 1.
 
-    With `taps_first`, the kernel is `[taps, inputs, outputs]`, as in PyTorch.
+    With `taps_first`, the kernel is `[taps, inputs, outputs]`, as in PyTorch. A `tolerant` convolution
+    does as well with three times the rounding errors of F16.
     """
-    how = Filter(kernel.shape[0 if taps_first else 1], padding, stride, dilation, taps_first)
+    how = Filter(kernel.shape[0 if taps_first else 1], padding, stride, dilation, taps_first, tolerant)
     if fused := product(x, kernel, how, before, bias, after):
         return fused
     kernel = x.graph.read(kernel).permute(1, 0) if taps_first else x.graph.read(kernel)
@@ -76,7 +79,16 @@ def _as_one_product(x: Tensor, kernel: Tensor, how: Filter) -> Tensor:
 class Conv:
     """Keeps the length. `reach` is how many steps on either side affect an output."""
 
-    def __init__(self, weights: Weights, inputs: int | None, outputs: int | None, dilation: int = 1) -> None:
+    def __init__(
+        self,
+        weights: Weights,
+        inputs: int | None,
+        outputs: int | None,
+        dilation: int = 1,
+        *,
+        tolerant: bool = False,
+    ) -> None:
+        self.tolerant = tolerant
         self.kernel = weights.take("weight", inputs, None, outputs)
         _, taps, self.outputs = self.kernel.shape
         self.bias = weights.take("bias", self.outputs) if weights.has("bias") else None
@@ -88,7 +100,14 @@ class Conv:
     def __call__(self, x: Tensor, *, before: Before = AS_IT_IS, after: After = NO_MORE) -> Tensor:
         padding = self.reach, self.reach
         return convolve(
-            x, self.kernel, self.bias, padding=padding, dilation=self.dilation, before=before, after=after
+            x,
+            self.kernel,
+            self.bias,
+            padding=padding,
+            dilation=self.dilation,
+            tolerant=self.tolerant,
+            before=before,
+            after=after,
         )
 
 
@@ -102,6 +121,8 @@ class DepthwiseConv:
 
     def __call__(self, x: Tensor) -> Tensor:
         kernel = x.graph.read(self.kernel)
+        if fused := depthwise(x, kernel, Before(shift=self.bias), dilation=self.dilation):
+            return fused
         reach = self.dilation * (kernel.length - 1) // 2
         padded = gather(x, np.arange(-reach, x.length + reach))
         terms = (

@@ -5,16 +5,37 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.products import lstm_steps
 from sayso_backend.engine.leases import Lease
+from sayso_backend.engine.memory import Stored
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
 
-_STEPS = 8
+_STEPS = 32
 _PROJECTED = 256  # steps whose inputs go through one product
 
 
+def advance(gates: Tensor, hidden: Tensor, cell: Tensor, recurrent: Stored) -> Tensor:
+    """Steps of an LSTM, from states `[width, batch, directions]`.
+
+    `gates` is `[4 * width, batch, directions, steps]`, in ONNX's order: input, output, forget, cell.
+    The result is `[width, batch, directions, steps + 1]`: each step's output, and then the last cell state.
+    """
+    if fused := lstm_steps(gates, hidden, cell, recurrent):
+        return fused
+    width, states = hidden.width, None
+    for step in range(gates.shape[3]):
+        sums = hidden.project(recurrent) + gates.narrow(3, step, 1)
+        admit, show, keep = sums.narrow(0, 0, 3 * width).sigmoid().split(3)
+        cell = cell * keep + sums.narrow(0, 3 * width, width).tanh() * admit
+        hidden = cell.tanh() * show
+        states = states.concat(hidden, axis=3) if states else hidden
+    assert states
+    return states.concat(cell, axis=3)
+
+
 class BiLstm:
-    """Weights are forward then backward, with the gates in ONNX's order: input, output, forget, cell."""
+    """Weights are forward then backward."""
 
     def __init__(self, weights: Weights, inputs: int, hidden: int) -> None:
         self.hidden = hidden
@@ -37,23 +58,14 @@ class BiLstm:
         hidden = cell = np.zeros((2, 1, self.hidden), np.float32)
         outputs = []
         for start in range(0, length, _STEPS):
-            cell, states = await lease.run(self._advance, gates[start : start + _STEPS], hidden, cell)
-            hidden = states[:, -1:]
-            outputs.append(states)
-        forward, backward = np.concatenate(outputs, axis=1)[:, :length]
+            (states,) = await lease.run(self._advance, gates[start : start + _STEPS], hidden, cell)
+            hidden, cell = states[-2:]
+            outputs.append(states[:-1, :, 0])
+        forward, backward = np.concatenate(outputs)[:length].swapaxes(0, 1)
         return np.concatenate([forward, backward[::-1]], axis=1)
 
     def _project(self, graph: Graph, x: Tensor) -> Tensor:
         return self.input(x)
 
-    def _advance(self, graph: Graph, gates: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        """The last cell state `[hidden, 1, 2]`, and every step's output `[hidden, steps, 2]`."""
-        states = None
-        for step in range(_STEPS):
-            sums = hidden.project(self.recurrent) + gates.narrow(3, step, 1)
-            admit, show, keep = sums.narrow(0, 0, 3 * self.hidden).sigmoid().split(3)
-            cell = cell * keep + sums.narrow(0, 3 * self.hidden, self.hidden).tanh() * admit
-            hidden = cell.tanh() * show
-            states = states.concat(hidden, axis=1) if states else hidden
-        assert states
-        return cell, states
+    def _advance(self, graph: Graph, gates: Tensor, hidden: Tensor, cell: Tensor) -> Tensor:
+        return advance(gates, hidden, cell, self.recurrent)

@@ -14,6 +14,7 @@ from pathlib import Path
 from sayso_backend.engine.devices.cores import allowed_cpus
 
 _SECONDS = 0.1  # between readings
+_RETRY_SECONDS = 3  # a program of low priority fills any core that we leave, yet would give way
 _HARMFUL_WAIT = 0.25  # the share of the time that some thread of ours waits for a core
 _NEARLY_FREE = 0.7  # of a core, which then counts as a whole one
 
@@ -45,6 +46,7 @@ class Crowding:
     def __init__(self) -> None:
         self._last = Reading(-math.inf, 0, 0)
         self._free_cores = math.inf
+        self._harmed = -math.inf  # when our threads last had to wait
         self._most = 1  # threads that a device has wanted
 
     def threads(self, wanted: int) -> int:
@@ -58,9 +60,13 @@ class Crowding:
         """Only waiting lowers the count: what others used while we were idle says nothing about now."""
         last, self._last = self._last, now
         seconds = now.clock - last.clock
-        if self._free_cores < math.inf or now.waited - last.waited > _HARMFUL_WAIT * seconds:
-            free = math.floor((now.ours - last.ours) / seconds + 1 - _NEARLY_FREE)
-            self._free_cores = free if free < self._most else math.inf
+        if now.waited - last.waited > _HARMFUL_WAIT * seconds:
+            self._harmed = now.clock
+        elif self._free_cores == math.inf or now.clock - self._harmed > _RETRY_SECONDS:
+            self._free_cores = math.inf
+            return
+        free = math.floor((now.ours - last.ours) / seconds + 1 - _NEARLY_FREE)
+        self._free_cores = free if free < self._most else math.inf
 
 
 CROWDING = Crowding()

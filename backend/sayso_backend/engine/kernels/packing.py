@@ -2,11 +2,11 @@
 
 import ctypes
 import mmap
-from collections.abc import Hashable
 from contextlib import suppress
 
-from sayso_backend.engine.devices.binding import ALIGNMENT
-from sayso_backend.engine.graph import Graph
+from sayso_backend.engine.devices.binding import ALIGNMENT, ggml
+from sayso_backend.engine.kernels.node import Node
+from sayso_backend.engine.kernels.structures import Matrix
 from sayso_backend.engine.memory import Stored
 
 _REGION_BYTES = 64 << 20
@@ -27,19 +27,24 @@ class _Region:
         return address
 
 
-def packed_address(graph: Graph, weight: Stored, form: Hashable, size: int) -> int:
-    """Where a weight lies in this form. Every graph of one load is given the same place."""
-    repacked = weight.block.repacked
-    if (weight, form) not in repacked:
+def placed(node: Node, weight: Stored, matrix: Matrix) -> Matrix:
+    """Completes the shape of a matrix with where it is stored and packed: in one place for each load."""
+    matrix.stored = node.view(node.graph.read(weight))
+    matrix.stored.strides[0] = weight.dtype.nbytes([matrix.inputs * matrix.stored_taps])
+    matrix.to_float = ctypes.cast(ggml.ggml_get_type_traits(weight.dtype).contents.to_float, ctypes.c_void_p)
+    matrix.mapped_bytes = weight.dtype.nbytes(weight.shape) if _is_mapped(weight) else 0
+    repacked, form = weight.block.repacked, (weight, node.route, matrix.points, matrix.coarse)
+    if form not in repacked:
+        size = node.library.sayso_packed_bytes(ctypes.byref(matrix))
         if "newest" not in repacked or repacked["newest"].room < size:
             repacked["newest"] = _Region(max(size, _REGION_BYTES))
-        repacked[weight, form] = repacked["newest"], repacked["newest"].take(size)
-    region, address = repacked[weight, form]
-    graph.kept[region] = None
-    return int(address)
+        repacked[form] = repacked["newest"], repacked["newest"].take(size)
+    region, matrix.packed = repacked[form]
+    node.graph.kept[region] = None
+    return matrix
 
 
-def is_mapped(weight: Stored) -> bool:
+def _is_mapped(weight: Stored) -> bool:
     """Whether it is read from its file's own pages, which can be dropped and read again."""
     block = weight.block
     is_as_stored = weight in getattr(block, "sources", ()) and weight not in getattr(block, "derived", ())

@@ -13,8 +13,6 @@ from sayso_backend.engine.kernels.node import Node, has_kernels
 from sayso_backend.engine.ops.signal import snake
 from sayso_backend.engine.tensor import Operand, Tensor, require
 
-_MOMENT_ROWS = 512  # in one piece of work
-
 
 class Activation(IntEnum):
     NONE = 0
@@ -52,13 +50,16 @@ _FUNCTIONS = {
 }
 
 
-def _is_row(operand: Operand | None, width: int) -> bool:
+def is_row(operand: Operand | None, width: int) -> bool:
     return operand is None or (*operand.shape, 1, 1, 1)[:4] == (width, 1, 1, 1)
 
 
 @dataclass(frozen=True)
 class Before:
-    """`activation(x * gain * scale + shift)`. Given an `epsilon`, each row of `x` is first normalised."""
+    """`activation(x * gain * scale + shift)`. Given an `epsilon`, each row of `x` is first normalised.
+
+    Last, each row is multiplied by its value in `present`, `[1, length]`, which blanks padding.
+    """
 
     activation: Activation = Activation.NONE
     slope: float = 0
@@ -66,6 +67,7 @@ class Before:
     scale: Operand | None = None
     shift: Operand | None = None
     epsilon: float = 0
+    present: Tensor | None = None
 
     def __post_init__(self) -> None:
         is_alone = not (self.scale or self.shift or self.epsilon) and self.gain == 1
@@ -84,17 +86,19 @@ class Before:
         x = x.normalize(self.epsilon) if self.epsilon else x
         x = x * self.gain if self.gain != 1 else x
         x = x * self.scale if self.scale else x
-        return self.activation.plain(x + self.shift if self.shift else x, self.slope)
+        x = self.activation.plain(x + self.shift if self.shift else x, self.slope)
+        return x * self.present if self.present else x
 
     def width_after(self, x: Tensor) -> int:
         return x.width // 2 if self.activation.is_gate else x.width
 
     def fits(self, x: Tensor) -> bool:
         halves = x.width % 2 == 0 or not self.activation.is_gate
-        return halves and _is_row(self.scale, x.width) and _is_row(self.shift, x.width)
+        masks = self.present is None or self.present.shape == (1, *x.shape[1:]) == (1, x.length, 1, 1)
+        return halves and masks and is_row(self.scale, x.width) and is_row(self.shift, x.width)
 
     def describe(self, node: Node) -> structures.Prologue:
-        vectors = node.floats(self.scale), node.floats(self.shift)
+        vectors = map(node.floats, (self.scale, self.shift, self.present))
         return structures.Prologue(*vectors, self.epsilon, self.gain, self.slope, self.activation)
 
 
@@ -114,7 +118,7 @@ class After:
     def fits(self, bias: Operand | None, width: int, length: int) -> bool:
         shapes = [residual.shape for residual in self.residuals if residual]
         alike = set(shapes) <= {(width, length, 1, 1), (width, 1, 1, 1)}
-        return alike and len(shapes) <= 2 and _is_row(bias, width) and not self.activation.is_gate
+        return alike and len(shapes) <= 2 and is_row(bias, width) and not self.activation.is_gate
 
     def describe(self, node: Node, bias: Operand | None) -> structures.Epilogue:
         residuals = tuple(map(node.floats, filter(None, self.residuals)))
@@ -130,13 +134,3 @@ def plus(*residuals: Tensor | None, gain: float = 1) -> After:
 
 def as_matrix(x: Tensor) -> Tensor:
     return x if x.shape[2:] == (1, 1) else x.reshape(x.width, -1)
-
-
-def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
-    """The mean and the variance of each channel of `[channels, length]`."""
-    if not (has_kernels(x.graph) and x.shape[2:] == (1, 1)):
-        return None
-    node, parts = Node(x.graph), -(-x.length // _MOMENT_ROWS)
-    call = structures.MomentsCall(x=node.floats(x), width=x.width, length=x.length, parts=parts)
-    rows = node.add("moments", call, x.width, 2 + 2 * parts)
-    return rows.narrow(1, 0, 1), rows.narrow(1, 1, 1)

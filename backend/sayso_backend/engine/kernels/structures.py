@@ -14,7 +14,7 @@ class View(Structure):
 
 class Prologue(Structure):
     _fields_ = [
-        *_fields(View, "scale shift"),
+        *_fields(View, "scale shift present"),
         *_fields(c_float, "epsilon gain slope"),
         ("activation", c_int32),
     ]
@@ -60,6 +60,19 @@ class ProductCall(Call):
     ]
 
 
+class DepthwiseCall(Call):
+    _fields_ = [
+        ("taps", View),
+        ("then", Prologue),
+        ("channel_step", c_int64),
+        *_fields(c_int32, "channels inputs across down taps_across taps_down stride dilation"),
+    ]
+
+
+class LstmCall(Call):
+    _fields_ = [("matrix", Matrix), *_fields(View, "hidden cell"), *_fields(c_int32, "batch steps")]
+
+
 class AttentionCall(Call):
     _fields_ = [
         *_fields(View, "keys values mask offsets key_bias offset_bias present"),
@@ -69,4 +82,4 @@ class AttentionCall(Call):
 
 
 TALLY_BYTES = 17 * 64
-CALL_BYTES = TALLY_BYTES + sum(map(sizeof, (RowsCall, MomentsCall, ProductCall, AttentionCall)))
+CALL_BYTES = TALLY_BYTES + sum(map(sizeof, Call.__subclasses__()))

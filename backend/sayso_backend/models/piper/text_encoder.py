@@ -3,11 +3,14 @@
 Sentences are padded to a bucket. `valid` is `[1, length]`: 1 for a real symbol, 0 for padding.
 """
 
+import numpy as np
+
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kernels.steps import (
     Activation,
     After,
+    Before,
     plus,
 )
 from sayso_backend.engine.tensor import Tensor
@@ -17,6 +20,7 @@ from sayso_backend.layers.conv import Conv, DepthwiseConv
 
 # Padding must be at least as long as the reach of relative attention.
 MIN_PADDING = 4
+_FAST_ROW = 16  # ggml's fast products need rows of a multiple of this
 
 
 class RelativeAttention:
@@ -37,9 +41,12 @@ class RelativeAttention:
         sheared = band.strided((length, length, heads), (length, length * (length + 1)), MIN_PADDING)
         weights = (q.project(k) + sheared).softmax(head_width**-0.5, mask)
 
-        flat = weights.reshape(length * length, heads).pad(MIN_PADDING, MIN_PADDING)
-        band = flat.strided((offsets, length, heads), (length + 1, flat.width)).contiguous()
-        offset_values = x.graph.read(self.offset_values).permute(1, 0)
+        zeros = x.graph.constant(np.zeros((heads, _FAST_ROW), np.float32))
+        flat = zeros.concat(weights.reshape(length * length, heads), axis=0).concat(zeros, axis=0)
+        band = flat.strided(
+            (_FAST_ROW, length, heads), (length + 1, flat.width), _FAST_ROW - MIN_PADDING
+        ).contiguous()
+        offset_values = x.graph.read(self.offset_values).permute(1, 0).pad(0, _FAST_ROW - offsets)
         return self.out(merge_heads(weights.project(v.permute(1, 0)) + band.project(offset_values)))
 
 
@@ -54,8 +61,8 @@ class EncoderLayer:
 
     def __call__(self, x: Tensor, valid: Tensor, mask: Tensor) -> Tensor:
         x = self.norm1(x + self.attention(x, mask))
-        hidden = self.conv1(x * valid, after=After(Activation.LEAKY_RELU))
-        return self.norm2(self.conv2(hidden * valid, after=plus(x)))
+        hidden = self.conv1(x, before=Before(present=valid), after=After(Activation.LEAKY_RELU))
+        return self.norm2(self.conv2(hidden, before=Before(present=valid), after=plus(x)))
 
 
 class TextEncoder:
@@ -87,7 +94,7 @@ class SeparableConvs:
 
     def __call__(self, x: Tensor, valid: Tensor) -> Tensor:
         for depthwise, norm1, pointwise, norm2 in self.layers:
-            mixed = pointwise(depthwise(x * valid), before=norm1.then(Activation.GELU))
+            mixed = pointwise(depthwise(Before(present=valid)(x)), before=norm1.then(Activation.GELU))
             x = x + norm2.then(Activation.GELU)(mixed)
         return x
 

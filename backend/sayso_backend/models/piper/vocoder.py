@@ -33,16 +33,19 @@ class Coupling:
         self.speaker = (
             Linear(weights / "enc.cond_layer", speaker_width, 2 * width * count) if speaker_width else None
         )
-        self.gates = [Conv(weights / "enc.in_layers" / index, width, 2 * width) for index in range(count)]
+        self.gates = [
+            Conv(weights / "enc.in_layers" / index, width, 2 * width, tolerant=True) for index in range(count)
+        ]
         self.mixes = [Linear(weights / "enc.res_skip_layers" / index, width, None) for index in range(count)]
         self.post = Linear(weights / "post", width, half)
         self.reach = sum(gate.reach for gate in self.gates)
 
     def __call__(self, x: Tensor, shifted: Tensor, edge: Tensor, speaker: Tensor | None) -> Tensor:
         """The other half, `shifted`, less its shift."""
-        width, count = self.pre.outputs, len(self.gates)
+        count = len(self.gates)
         biases = self.speaker(speaker).split(count) if self.speaker and speaker else [None] * count
-        sums = self.pre(x).pad(0, width)  # of the residuals, and beside it of the skips
+        x = self.pre(x)
+        sums = x.concat(x * 0, axis=0)  # of the residuals, and beside it of the skips
         for gate, mix, bias in zip(self.gates, self.mixes, biases, strict=True):
             sums = sums.put(edge, x.graph.constant(np.zeros((edge.width, sums.width), np.float32)))
             x, skips = sums.split(2)
@@ -76,7 +79,7 @@ class ResBlock:
         def convs(name: str) -> Iterator[Conv]:
             for index in range(weights.count(name + ".{}.weight")):
                 scope = weights / name / index
-                yield Conv(scope, channels, channels, scope.size("dilation"))
+                yield Conv(scope, channels, channels, scope.size("dilation"), tolerant=True)
 
         stacks = ("convs",) if weights.has("convs.0.weight") else ("convs1", "convs2")
         self.steps = list(zip(*map(convs, stacks), strict=False))
@@ -94,7 +97,7 @@ class ResBlock:
 
 class Generator:
     def __init__(self, weights: Weights, channels: int, speaker_width: int) -> None:
-        self.pre = Conv(weights / "conv_pre", channels, None)
+        self.pre = Conv(weights / "conv_pre", channels, None, tolerant=True)
         channels = self.pre.outputs
         self.speaker = Linear(weights / "cond", speaker_width, channels) if speaker_width else None
         self.stages: list[tuple[Upsample, list[ResBlock]]] = []
