@@ -13,7 +13,7 @@ LEAST_BYTES_A_SECOND = 500  # below any codec's rate, so that a recording can be
 # How far a body may fall behind that rate. It earns the longer time by what it has sent.
 FIRST_LAG_SECONDS, LONGEST_LAG_SECONDS = 20, 60
 # Until this much has come, or all of it, a request costs only its connection and keeps nobody out.
-_PROOF_BYTES = 16 << 10
+_PROOF_BYTES = 128 << 10
 
 
 class Intake(ExitStack):

@@ -73,8 +73,8 @@ def test_more_idle_connections_than_descriptors_keep_nobody_out(cramped, start):
 
 def test_an_upload_that_lags_gives_its_place_to_another(cramped):
     with (
-        connect(cramped, UPLOAD + bytes(50_000)) as first,
-        connect(cramped, UPLOAD + bytes(50_000)) as second,
+        connect(cramped, UPLOAD + bytes(200_000)) as first,
+        connect(cramped, UPLOAD + bytes(200_000)) as second,
     ):
         ended = eventually(
             lambda: cramped.speak().is_success and select.select([first, second], [], [], 0)[0]
