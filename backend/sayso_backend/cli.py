@@ -175,8 +175,9 @@ def verify(argv: list[str]) -> None:
 
 @_command
 def doctor(argv: list[str]) -> None:
-    _parser("doctor", "Show the devices, and how ggml was built.").parse_args(argv)
+    parser = _parser("doctor", "Show the devices, the CPU kernels in use, and how ggml was built.", "kernels")
+    settings = load_settings(BackendSettings, vars(parser.parse_args(argv)))
 
     from sayso_backend.doctor import report
 
-    print("\n".join(report()))
+    print("\n".join(report(settings.kernels)))

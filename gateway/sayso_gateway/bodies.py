@@ -147,7 +147,7 @@ async def _read_inline(chunks: AsyncGenerator[bytes], file: IO[bytes]) -> dict[s
         body, chunk = body[:start], bytes(body[start:])
         while b'"' not in chunk:
             await audio.write(chunk, last=False)
-            chunk = await anext(chunks, None) or b'"'  # A body that ends here fails to parse below.
+            chunk = await anext(chunks, b"") or b'"'  # A body that ends here fails to parse below.
         data, quote, after = chunk.partition(b'"')
         await audio.write(data, last=True)
         body += quote + after

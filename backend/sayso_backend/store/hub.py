@@ -3,10 +3,10 @@
 import hashlib
 import sys
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from huggingface_hub import HfApi, RepoFile, errors, hf_hub_download, snapshot_download
-from huggingface_hub.utils import filter_repo_objects
 
 from sayso_backend.errors import ModelFileError, Unavailable
 from sayso_backend.store.catalogue import Source
@@ -77,8 +77,10 @@ def _listing(repo: str, revision: str | None) -> tuple[str, dict[str, str]]:
 
 
 def _wanted(source: Source, hashes: dict[str, str]) -> dict[str, str]:
-    names = filter_repo_objects(hashes, allow_patterns=list(source.files or [source.path]))
-    return {name: hashes[name] for name in names}
+    patterns = source.files or [source.path]
+    return {
+        name: digest for name, digest in hashes.items() if any(fnmatchcase(name, each) for each in patterns)
+    }
 
 
 def _cached(source: Source, revision: str | None, hashes: dict[str, str]) -> Path | None:

@@ -24,6 +24,7 @@ _DOWNLOADS = {
     "parakeet-ctc-0.6b": 2436,
     "kokoro": 326,
     "piper": 64,
+    "qwen3-tts-0.6b-base": 1280,
     "pyannote-campplus": 34,
 }
 # Word error rates, as docs/benchmarks.md measures them. For speech, they are of a transcript of it.

@@ -39,7 +39,7 @@ def installed_files(registry: ModelRegistry, names: list[str]) -> list[Path]:
 
 def remove(registry: ModelRegistry, name: str) -> dict[Path, int]:
     """Deletes `MODEL` or `MODEL/VOICE`, and returns the size of each file that went."""
-    removed = {}
+    removed: dict[Path, int] = {}
     for source in _own_sources(registry, name):
         for path in [*_places(registry, source), *_superseded(registry, source)] if source.makes_file else ():
             removed |= _delete(path, Integrity(registry.folder))

@@ -53,7 +53,7 @@ async def require_speech(content: bytes) -> None:
     """A loud sample passes even if the detector hears no speech in it, since the detector misses singing."""
     async with open_sample(content) as recording:
         pcm = b"".join([piece async for piece in recording.pcm(silero.SAMPLE_RATE)])
-    samples = np.frombuffer(pcm, "<i2").astype(np.float32) / 32768
+    samples = np.frombuffer(pcm, "<i2") / np.float32(32768)
     samples = silero.Booster(live=False)(samples[: len(samples) // silero.FRAME * silero.FRAME])
     if samples.std() < _LOUD:
         chances = await off_loop(lambda: silero.Detector()(samples))
