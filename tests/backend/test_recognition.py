@@ -1,6 +1,5 @@
-"""What every recogniser gets from the pipeline and from `models/recognition.py`."""
+"""What every recogniser gets from the pipeline and from `decoding/recognition.py`."""
 
-import asyncio
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,9 +7,12 @@ import pytest
 
 from sayso_backend.capabilities import Task, Token, Transcript
 from sayso_backend.decoding import recognition
+from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines.transcription import Transcription
 from sayso_proto.v1 import speech_pb2 as pb
+from tests.engine.tiny import Phase, write
+from tests.support.engines import run
 from tests.support.speech import SENTENCES
 
 RATE = 16000
@@ -58,10 +60,10 @@ def test_a_model_says_what_it_cannot_do():
 class RunsAway:
     """Reaches its cap on any window longer than it can bear."""
 
-    window_seconds, groups = 60, (None,)
+    window_seconds = 60
 
-    def __init__(self, bearable):
-        self.bearable, self.languages = bearable, {"en": "english"}
+    def __init__(self, bearable, groups):
+        self.bearable, self.languages, self.groups = bearable, {"en": "english"}, groups
 
     def check_task(self, task):
         pass
@@ -75,7 +77,7 @@ class RunsAway:
 
 
 @pytest.mark.parametrize("bearable", [60, 15, 1])
-def test_a_window_that_is_cut_is_halved_and_otherwise_reported(bearable):
+def test_a_window_that_is_cut_is_halved_and_otherwise_reported(bearable, tmp_path):
     async def audio():
         noise = np.random.default_rng(0).integers(-3000, 3000, 50 * RATE).astype("<i2")
         yield pb.Audio(pcm=noise.tobytes(), sample_rate=RATE)
@@ -83,12 +85,10 @@ def test_a_window_that_is_cut_is_halved_and_otherwise_reported(bearable):
     async def nothing():
         pass
 
-    sent = []
+    sent, model = [], RunsAway(bearable, [Phase(ModelFile(write(tmp_path / "m.gguf")), "first").group])
     settings = pb.TranscribeSettings(voice_activity=pb.VoiceActivity(disabled=True))
-    pipeline = Transcription(
-        RunsAway(bearable), settings, audio(), SimpleNamespace(send=sent.append, drained=nothing)
-    )
-    asyncio.run(pipeline.run(SimpleNamespace(pause=nothing, fits=bool, finish=bool)))
+    pipeline = Transcription(model, settings, audio(), SimpleNamespace(send=sent.append, drained=nothing))
+    run(model, pipeline.run)
     spans = np.array([(each.segment.start, each.segment.end) for each in sent if each.HasField("segment")])
     np.testing.assert_allclose([0, *spans[:, 1]], [*spans[:, 0], 50])
     assert np.diff(spans).max() <= max(bearable, 6)

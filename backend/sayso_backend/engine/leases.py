@@ -13,7 +13,7 @@ from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function, Graph
 from sayso_backend.engine.group import Slot, StatePool, WeightGroup
 from sayso_backend.engine.memory import Block
-from sayso_backend.engine.scheduler.policy import Holder, Presence
+from sayso_backend.engine.scheduler.policy import LONG_SECONDS, Holder, Presence
 from sayso_backend.engine.scheduler.priority_lock import PriorityLock
 from sayso_backend.engine.scheduler.residency import BACKEND_BYTES, Residency
 from sayso_backend.engine.scheduler.timeline import Activity, Timeline
@@ -21,6 +21,7 @@ from sayso_backend.errors import DeviceError
 from sayso_common.tasks import outlast
 
 S = TypeVar("S")
+T = TypeVar("T")
 Target: TypeAlias = WeightGroup | StatePool[Any] | Slot[Any]  # a slot is named only if it is shared
 
 # A request computes for about this long before the others get a step.
@@ -102,6 +103,24 @@ class Hold:
         """Whether these groups, and any extra blocks, can be resident together."""
         blocks = [*(block for group in groups for block in group.blocks), *extra]
         return sum(block.size for block in blocks) <= self.engine.policy.room_for(blocks)
+
+    def places(self) -> int:
+        """How many turns it may take at once. Long requests share all but one of the places."""
+        policy = self.engine.policy
+        others = sum(
+            holder.is_long and holder.turns > 0 for holder in policy.holders if holder is not self.holder
+        )
+        return max(1, (policy.parallel - 1) // (1 + others))
+
+    def count_as_long(self) -> None:
+        """For a request that knows that it is, before its turns have added up."""
+        self.holder.served = max(self.holder.served, LONG_SECONDS)
+
+    async def on_host(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Work for numpy. Beside a GPU it gets a thread; on a CPU that would only disturb the graphs."""
+        if self.engine.device.is_cpu:
+            return function(*arguments)
+        return await asyncio.to_thread(function, *arguments)
 
     def finish(self, group: WeightGroup) -> None:
         """The request has no more work for this group."""

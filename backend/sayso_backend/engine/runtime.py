@@ -18,8 +18,10 @@ log = logging.getLogger("sayso.engine")
 
 # Left free when the budget is taken from the device: kernels and their libraries load on first use.
 HEADROOM_BYTES = 512 << 20
-# Turns at once, by default. A GPU steps many sequences in little more time than one.
-CPU_PARALLEL, GPU_PARALLEL = 4, 16
+# Turns at once, by default. A GPU steps many sequences in little more time than one, so it takes one for
+# each half GiB of its memory, within these bounds.
+CPU_PARALLEL, GPU_PARALLEL = 4, (16, 64)
+_BYTES_PER_TURN = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,13 @@ class EngineOptions:
     parallel: int | None = None  # None: what suits the device
     gpu_layers: int | None = None
     cpu_groups: frozenset[str] = frozenset()
+    batch_windows: int | None = None  # of one recording at once; None: what suits the device
+
+
+def _default_parallel(device: Device, budget: int | None) -> int:
+    if device.is_cpu:
+        return CPU_PARALLEL
+    return min(max(GPU_PARALLEL[0], (budget or device.total_bytes()) // _BYTES_PER_TURN), GPU_PARALLEL[1])
 
 
 class Engine(Residency):
@@ -38,9 +47,9 @@ class Engine(Residency):
     ) -> None:
         overhead = 0 if device.is_cpu else BACKEND_BYTES  # comes off the budget
         budget = math.inf if options.budget is None else options.budget - overhead
-        parallel = options.parallel or (CPU_PARALLEL if device.is_cpu else GPU_PARALLEL)
+        parallel = options.parallel or _default_parallel(device, options.budget)
         super().__init__(device, Policy(budget, options.keep_warm, parallel), on_change)
-        self.options = options
+        self.options, self.batch_windows = options, options.batch_windows
         layers = None if device.in_place else options.gpu_layers
         frugal = options.budget is not None
         self._on_device = Placement(device, self.host, layers, frugal=frugal, parallel=parallel)

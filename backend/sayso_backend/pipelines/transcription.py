@@ -1,14 +1,23 @@
-"""Audio to windows to text."""
+"""Audio to windows to text.
 
-from collections.abc import AsyncIterator, Iterable
+Several windows are read at once, so that they share the model's batches, and are sent in order. In the
+sequential mode they go one by one, and each is prompted with the end of the one before.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable
+from contextlib import aclosing
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
 from sayso_backend.capabilities import Recognizer, Task, Token, Transcript
+from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.batches import batches
+from sayso_backend.pipelines.detection import scored
+from sayso_backend.pipelines.fan_out import in_order
 from sayso_backend.pipelines.windows import Activity, Window, Windower
 from sayso_backend.text.languages import language_code
 from sayso_common.audio.pcm import Converter, from_pcm
@@ -20,6 +29,9 @@ _LEFT_OVER_SECONDS = 0.4
 _SHORTEST_HALVED_SECONDS = 6.0  # a longer window whose decode was cut is tried again in halves
 _DETECTION_LAG_SECONDS = 0.15  # a word may begin this long before it is detected as speech
 _PROGRESS_SECONDS = 30.0  # of silence, between progress messages
+_CPU_BATCH_BYTES = 256 << 20  # of keys and values, for the windows of one recording
+
+Part: TypeAlias = tuple[Window, Transcript]
 
 
 class Transcription:
@@ -50,11 +62,14 @@ class Transcription:
             settings.temperature,
             settings.translate,
             settings.word_times,
+            beam_size=settings.beam_size or 1,
         )
         model.check_task(self._task)
         self._longest = min(model.window_seconds, settings.max_window_seconds or model.window_seconds)
         self._activity = _activity(settings)
-        self._windower = Windower(self._longest, self._activity, live=settings.HasField("live"))
+        self._is_live = settings.HasField("live")
+        self._is_sequential = settings.sequential or self._is_live
+        self._windower = Windower(self._longest, self._activity, live=self._is_live)
         self._done = pb.TranscriptionDone(language=languages[0] if len(languages) == 1 else "")
         self._previous: Transcript | None = None
         self._unwritten = 0  # windows cut and not yet transcribed
@@ -71,57 +86,108 @@ class Transcription:
         self._replies.send(pb.TranscribeResponse(done=self._done))
 
     async def _transcribe(self, hold: Hold) -> None:
+        async with aclosing(self._windows(hold)) as windows:
+            if self._is_sequential or not hold.fits(self.groups):
+                await self._one_by_one(hold, windows)
+                return
+            read = in_order(windows, partial(self._listen_and_read, hold), partial(self._batch_size, hold))
+            async with aclosing(read) as results:
+                async for window, parts in results:
+                    self._deliver(parts)
+                    await self._report(window.end)
+
+    async def _one_by_one(self, hold: Hold, windows: AsyncIterator[tuple[Window, bool]]) -> None:
         model = self._model
-        async for batch, is_last in batches(hold, model, self._windows(hold)):
-            drafts = [await model.listen(hold, window.samples) for window in batch]
+        async for batch, is_last in batches(hold, model, windows):
+            encoded = [await model.listen(hold, window.samples) for window in batch]
             if is_last:
                 hold.finish(model.groups[0])
-            for window, heard in zip(batch, drafts, strict=True):
+            for window, heard in zip(batch, encoded, strict=True):
                 await self._finish(hold, window, heard)
                 await self._report(window.end)
 
-    async def _finish(self, hold: Hold, window: Window, heard: Any) -> None:
-        left = await self._write(hold, window, heard)
-        while left:
-            part = left.pop(0)
-            left[:0] = await self._write(hold, part, await self._model.listen(hold, part.samples))
-        self._unwritten -= 1
+    def _batch_size(self, hold: Hold) -> int:
+        """One until the language is known; and on a CPU until there is text, which more would delay."""
+        on_cpu = hold.engine.device.is_cpu
+        if len(self._task.languages) != 1 or (on_cpu and not self._done.input_tokens):
+            return 1
+        if self._unwritten > 1:
+            hold.count_as_long()
+        state_bytes = sum(slot.size for group in self.groups for slot in group.shared)
+        suited = _CPU_BATCH_BYTES // state_bytes if on_cpu and state_bytes else hold.places()
+        return max(1, min(hold.places(), hold.engine.batch_windows or suited))
 
-    async def _windows(self, hold: Hold) -> AsyncIterator[tuple[Window, bool]]:
+    async def _listen_and_read(self, hold: Hold, item: tuple[Window, bool]) -> tuple[Window, list[Part]]:
+        window, is_last = item
+        heard = await self._model.listen(hold, window.samples)
+        if is_last:
+            hold.finish(self.groups[0])
+        return window, await self._read_window(hold, window, heard)
+
+    async def _finish(self, hold: Hold, window: Window, heard: Any) -> None:
+        self._deliver(await self._read_window(hold, window, heard))
+
+    async def _samples(self, hold: Hold) -> AsyncIterator[Floats]:
         converter, received = None, 0
         async for audio in self._audio:
             converter = converter or Converter(audio.sample_rate, SAMPLE_RATE)
             samples = from_pcm(audio.pcm)
             received += len(samples)
             self._done.seconds = received / audio.sample_rate
-            for window in self._windower.feed(converter.convert(samples)):
-                self._unwritten += 1
-                yield window, False
-            if not self._unwritten and self._windower.position > self._reported + _PROGRESS_SECONDS:
-                await self._report(self._windower.position)
+            yield converter.convert(samples)
             await hold.pause()
-        last = [*self._windower.feed(converter.flush()), *self._windower.finish()] if converter else []
-        for window in last:
+        if converter:
+            yield converter.flush()
+
+    async def _windows(self, hold: Hold) -> AsyncGenerator[tuple[Window, bool]]:
+        windower, samples = self._windower, self._samples(hold)
+        async with aclosing(scored(hold, samples, detect=self._activity.enabled)) as stretches:
+            cuts = (
+                (windower.feed(each) async for each in samples)
+                if self._is_live
+                else (windower.add(*each) async for each in stretches)
+            )
+            async for windows in cuts:
+                for window in windows:
+                    self._unwritten += 1
+                    yield window, False
+                if not self._unwritten and windower.position > self._reported + _PROGRESS_SECONDS:
+                    await self._report(windower.position)
+        for window in (last := list(windower.finish())):
             self._unwritten += 1
             yield window, window is last[-1]
 
-    async def _write(self, hold: Hold, window: Window, heard: Any) -> list[Window]:
-        """Send a window's segments, and return the parts of it that are still to be transcribed."""
-        speech_until = window.speech_end - window.start - _LEFT_OVER_SECONDS if self._activity.enabled else 0
-        task = replace(self._task, speech_until=speech_until)
-        transcript = await self._model.write(hold, heard, task, self._previous)
-        self._count_drafts(transcript)
-        if transcript.cut and window.end - window.start > _SHORTEST_HALVED_SECONDS:
-            return [half for half in window.halves() if half.speech_seconds]
-        self._done.cut_windows += transcript.cut
-        self._done.input_tokens += transcript.positions
-        if transcript.segments:
-            self._previous = transcript
-            self._done.language = transcript.language
-            self._task = replace(self._task, languages=(transcript.language,))
-        self._send(window, transcript)
-        rest = window.after(transcript.covered)
-        return [rest] if rest.speech_seconds > _LEFT_OVER_SECONDS else []
+    async def _read_window(self, hold: Hold, window: Window, heard: Any) -> list[Part]:
+        """Its transcript; and those of any parts that the model ran away in, or did not reach."""
+        parts: list[Part] = []
+        previous, left = self._previous, [window]
+        while left:
+            if (part := left.pop(0)) is not window:
+                heard = await self._model.listen(hold, part.samples)
+            speech_until = part.speech_end - part.start - _LEFT_OVER_SECONDS if self._activity.enabled else 0
+            transcript = await self._model.write(
+                hold, heard, replace(self._task, speech_until=speech_until), previous
+            )
+            self._count_drafts(transcript)
+            if transcript.cut and part.end - part.start > _SHORTEST_HALVED_SECONDS:
+                left[:0] = [half for half in part.halves() if half.speech_seconds]
+                continue
+            parts.append((part, transcript))
+            if transcript.segments:
+                previous, self._task = transcript, replace(self._task, languages=(transcript.language,))
+            if (rest := part.after(transcript.covered)).speech_seconds > _LEFT_OVER_SECONDS:
+                left.insert(0, rest)
+        self._previous = previous if self._is_sequential else None
+        return parts
+
+    def _deliver(self, parts: list[Part]) -> None:
+        for window, transcript in parts:
+            self._done.cut_windows += transcript.cut
+            self._done.input_tokens += transcript.positions
+            if transcript.segments:
+                self._done.language = transcript.language
+            self._send(window, transcript)
+        self._unwritten -= 1
 
     def _count_drafts(self, transcript: Transcript) -> None:
         self._done.drafted_tokens += transcript.drafts.drafted

@@ -18,7 +18,7 @@ from sayso_common.audio.silero import (
     Detector,
 )
 
-_BLOCK = 128 * FRAME  # detected at once; fixed, so that the sizes of the client's messages do not matter
+BLOCK = 128 * FRAME  # detected at once; fixed, so that the sizes of the client's messages do not matter
 _LIVE_BLOCK = 4 * FRAME  # the least that is detected at once, of audio that is still being spoken
 _TRAILING_SECONDS = 0.9
 
@@ -75,6 +75,11 @@ def _quietest(levels: Array, start: int, end: int) -> int:
     return start + int(np.convolve(levels[start:end], np.ones(5), "valid").argmin()) + 2
 
 
+def loudness(samples: Floats) -> Floats:
+    """Of each frame. Without detection it stands in for the scores, only to find where to cut."""
+    return np.asarray(np.abs(np.pad(samples, (0, -len(samples) % FRAME))).reshape(-1, FRAME).mean(axis=1))
+
+
 class Windower:
     """Holds little more than one window, however long the recording is."""
 
@@ -82,7 +87,7 @@ class Windower:
         self._activity = activity
         self._longest = int(longest_seconds / FRAME_SECONDS)
         self._lead = min(_frames(activity.lead_seconds), self._longest // 4)
-        self._block = _LIVE_BLOCK if live else _BLOCK
+        self._block = _LIVE_BLOCK if live else BLOCK
         self._booster = Booster(live=live)
         self._detector = Detector()
         self._samples = np.empty(0, np.float32)
@@ -102,21 +107,26 @@ class Windower:
     def feed(self, samples: Floats) -> Iterator[Window]:
         self._samples = np.concatenate([self._samples, samples])
         while (waiting := len(self._samples) - len(self._scores) * FRAME) >= self._block:
-            self._detect(min(_BLOCK, waiting - waiting % FRAME))
+            self._detect(min(BLOCK, waiting - waiting % FRAME))
             yield from self._cut(ended=False)
+
+    def add(self, samples: Floats, scores: Floats) -> Iterator[Window]:
+        """In place of `feed`, for whole blocks that have their scores. Only the last may be short."""
+        self._samples = np.concatenate([self._samples, samples])
+        for start in range(0, len(scores), BLOCK // FRAME):
+            self._scores = np.concatenate([self._scores, scores[start : start + BLOCK // FRAME]])
+            if len(samples) >= start * FRAME + BLOCK:
+                yield from self._cut(ended=False)
 
     def finish(self) -> Iterator[Window]:
         if len(self._samples) > len(self._scores) * FRAME:
-            self._detect(_BLOCK)
+            self._detect(BLOCK)
         yield from self._cut(ended=True)
 
     def _detect(self, count: int) -> None:
         block = self._samples[len(self._scores) * FRAME :][:count]
         block = np.pad(block, (0, -len(block) % FRAME))
-        if self._activity.enabled:
-            scores = self._detector(self._booster(block))
-        else:  # loudness, only to find where to cut
-            scores = np.abs(block).reshape(-1, FRAME).mean(axis=1)
+        scores = self._detector(self._booster(block)) if self._activity.enabled else loudness(block)
         self._scores = np.concatenate([self._scores, scores])
 
     def _speech(self) -> Array:

@@ -28,6 +28,8 @@ BACKEND_BYTES = 80 << 20
 
 
 class Residency:
+    batch_windows: int | None = None
+
     def __init__(self, device: Device, policy: Policy[Block], on_change: Callable[[], None]) -> None:
         self.device = device
         self.host = cpu(device.threads)  # runs what is kept off the device, outside the budget

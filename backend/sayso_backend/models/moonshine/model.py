@@ -45,8 +45,9 @@ class Moonshine:
 
     async def listen(self, hold: Hold, samples: Floats) -> Heard:
         encoder = self.encoder
+        inputs = await hold.on_host(encoder.inputs, samples)
         async with hold.lease(encoder.group, "prefill") as lease:
-            (audio,) = await lease.run(encoder.encode, *encoder.inputs(samples))
+            (audio,) = await lease.run(encoder.encode, *inputs)
         return Heard(audio[: encoder.positions(len(samples))], len(samples) / SAMPLE_RATE)
 
     async def write(self, hold: Hold, heard: Heard, task: Task, previous: Transcript | None) -> Transcript:

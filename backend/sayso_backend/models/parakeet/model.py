@@ -60,7 +60,7 @@ class Parakeet:
         recognition.check_abilities(task, has_word_times=True)
 
     async def listen(self, hold: Hold, samples: Floats) -> Heard:
-        mel = log_mel(samples, self.config.encoder.mels)
+        mel = await hold.on_host(log_mel, samples, self.config.encoder.mels)
         async with hold.lease(self.groups[0], "prefill") as lease:
             return Heard(await self.encoder(lease, mel), len(samples) / SAMPLE_RATE)
 

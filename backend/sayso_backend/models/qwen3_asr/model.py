@@ -62,7 +62,7 @@ class Qwen3ASR:
         return compressed(mel_power(samples, hann_window(FFT_SIZE), HOP, self._filters)[:-1])
 
     async def listen(self, hold: Hold, samples: Floats) -> Heard:
-        mel = self.mel(samples)
+        mel = await hold.on_host(self.mel, samples)
         async with hold.lease(self.encoder.group, "prefill") as lease:
             return Heard(len(samples) / SAMPLE_RATE, await self.encoder.encode(lease, mel))
 

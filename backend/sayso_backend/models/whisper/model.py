@@ -24,6 +24,7 @@ from sayso_backend.engine.kv_cache import bucket
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.scheduler.sequences import BatchSequence
+from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
 from sayso_backend.layers.spectrogram import hann_window, power_spectrum
@@ -46,6 +47,7 @@ FALLBACK_TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 CARRIED_TOKENS = 32  # of one window's text, as context for the next
 EARLY_END_POSITIONS = 150
 MOST_LEAD_IN_TOKENS = 96
+BATCH_FRAMES = 12_000  # of mel, in one pass of the encoder on a GPU
 
 # A fitted window, in positions: the audio and some silence, in steps, but never very short.
 FIT_SPARE, FIT_STEP, FIT_SHORTEST = 100, 64, 384
@@ -70,6 +72,7 @@ class Whisper:
         self.vocabulary = Vocabulary(file, config)
         self.encoder = Encoder(file, config, prefix + "encoder")
         self.decoder = Decoder(file, config, self.vocabulary, prefix + "decoder", options.draft_tokens)
+        self._encoding = Stacker(self.encoder.encode, BATCH_FRAMES)
         self.groups = [self.encoder.group, self.decoder.group]
         self.window_seconds = config.encoder.positions * SECONDS_PER_POSITION
         self.languages = {
@@ -176,9 +179,9 @@ class Whisper:
         return partial(Smaller, Decoding(self.decoder, self.vocabulary, sequence), heard.audio, target)
 
     async def _encode(self, hold: Hold, samples: Floats, positions: int) -> Heard:
-        mel = self.mel(samples, positions)
+        mel = await hold.on_host(self.mel, samples, positions)
         async with hold.lease(self.encoder.group, "prefill") as lease:
-            (audio,) = await lease.run(self.encoder.encode, mel)
+            audio = await self._encoding.run(lease, mel)
         return Heard(samples, audio)
 
     async def _decode(

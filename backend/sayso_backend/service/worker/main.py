@@ -22,6 +22,7 @@ from sayso_backend.service.worker.status import describe
 from sayso_common.tidying import Tidier
 
 _REPORT_SECONDS = 0.05
+_SWITCH_SECONDS = 0.0005  # the longest that a thread which feeds a GPU waits for the interpreter
 
 
 class Worker:
@@ -35,6 +36,7 @@ class Worker:
                 keep_warm=options.keep_warm,
                 swap=not options.no_vram_swap,
                 parallel=options.parallel,
+                batch_windows=options.batch_windows,
                 gpu_layers=options.gpu_layers,
                 cpu_groups=frozenset(options.cpu_groups),
             ),
@@ -105,6 +107,7 @@ class Worker:
 def main() -> None:
     options = WorkerOptions(**json.loads(sys.argv[1]))
     log_to_stderr(options.log_level)
+    sys.setswitchinterval(_SWITCH_SECONDS)
     for number in (signal.SIGINT, signal.SIGTERM):  # these may reach the whole group; the front decides
         signal.signal(number, signal.SIG_IGN)
     output = os.fdopen(os.dup(1), "wb")

@@ -1,0 +1,40 @@
+"""Batches for a graph that keeps no state, such as an encoder's."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sayso_backend.engine.dtypes import Array
+from sayso_backend.engine.graph import Function
+from sayso_backend.engine.leases import Lease
+from sayso_backend.engine.scheduler.batcher import Batcher
+
+
+class Stacker:
+    """`function(graph, *inputs)` takes inputs `[n, length, calls]`, and gives `[width, positions * calls]`.
+
+    On a GPU, calls with the same shapes go together, up to `most_length` in all. On a CPU they would gain
+    nothing, and a short call would wait for the others.
+    """
+
+    def __init__(self, function: Function, most_length: int) -> None:
+        self._function = function
+        self._most_length = most_length
+        self._batcher = Batcher(self._run)
+
+    async def run(self, lease: Lease[Any], *inputs: Array) -> Array:
+        if lease.group.placement.device.is_cpu or lease.group.is_split:
+            return (await lease.run(self._function, *inputs))[0]
+        kind = tuple(each.shape for each in inputs)
+        return await self._batcher.submit(lease, inputs, kind, len(inputs[0]) / self._most_length)
+
+    async def _run(self, lease: Lease[Any], calls: list[Sequence[Array]]) -> list[Array]:
+        """In powers of two, so that a few graphs serve every count."""
+        results: list[Array] = []
+        while left := calls[len(results) :]:
+            count = 1 << (len(left).bit_length() - 1)
+            inputs = await lease.hold.on_host(list, map(np.stack, zip(*left[:count], strict=True)))
+            (joined,) = await lease.run(self._function, *inputs, optional=count > 1)
+            results += np.split(joined, count)
+        return results
