@@ -20,6 +20,7 @@ _IN_WORD = r"""[^\s;:,.!?—–…()\[\]"“”«»'‘’-]"""
 _CHUNK = re.compile(rf"(?P<word>{_IN_WORD}+(?:(?:[-.'’]|(?<=\d)[,:](?=\d)){_IN_WORD}+)*)|\s+|.")
 _LETTERS = re.compile(r"[A-Za-z](?:[-.][A-Za-z])+")
 _PLAIN = re.compile(r"[A-Za-z]+(?:['.-][A-Za-z]+)*")
+_PART = re.compile(r"[^-]+?(?=-|$|(?<=[a-z])[A-Z])")  # of "well-fed" or "PeopleSoft"
 _LONGEST_WORD = 60
 _RARELY_A_VERB = 1  # log-odds against it, for the homographs that only the lexicon lists
 # Kinds of word around "that".
@@ -91,9 +92,11 @@ class _Reader:
             return letters(word, self._accent)
         if sound := self._whole(word, start, following):
             return sound
-        parts = [self._whole(part[0], start + part.start(), "t") for part in re.finditer("[^-]+", word)]
+        parts = [self._whole(part[0], start + part.start(), "t") for part in _PART.finditer(word)]
         known = [part for part in parts if part]
-        return "".join(compound(known)) if len(known) == len(parts) else _unlisted(word, self._language)
+        if len(known) < len(parts):
+            return _unlisted(word, self._language)
+        return "".join(compound(known, initial=bool(re.match(".[-A-Z]", word))))
 
     def _whole(self, word: str, start: int, following: str) -> str | None:
         index = self._index.get(start)
@@ -102,7 +105,7 @@ class _Reader:
         homograph = self._homographs.get(start)
         if homograph and homograph.end == start + len(word):
             return _nearest(word.lower(), homograph.sound, homograph.rivals, self._language)
-        if sound := self._small_word(word, index, following):
+        if sound := self._small_word(word, start, following):
             return sound
         entry = look_up(word, self._accent) or {}
         roles = [] if following else ["None"]
@@ -111,16 +114,16 @@ class _Reader:
             roles += ["VERB"] if is_verb else ["NOUN", "ADJ"]
         return word_sound(word, roles, self._accent)
 
-    def _small_word(self, word: str, index: int, following: str) -> str | None:
+    def _small_word(self, word: str, start: int, following: str) -> str | None:
         """Weak forms, and the words that stand out in one use only."""
         if word.isupper() and len(word) > 1:
             return None
-        (before, *_), (after, *_) = neighbours(self._kinds, index)
+        (before, *_), (after, *_) = neighbours(self._kinds, self._index[start])
         at_vowel = bool(following) and following in VOWELS
         match word.lower():
             case "a":
-                is_letter = not following or (word == "A" and before not in ("stop", "comma", "bracket"))
-                return "ˈA" if is_letter else "ɐ"
+                opens = before in ("stop", "comma", "bracket") or self._sentence[start - 1] in "\"'“‘"
+                return "ɐ" if following and (word == "a" or opens) else "ˈA"
             case "an":
                 return "ɐn"
             case "i" if word == "I":

@@ -35,8 +35,10 @@ def stressed(sound: str, mark: str) -> str:
     return re.sub(f"(?=[{VOWELS}])", mark, sound, count=1)
 
 
-def compound(parts: Sequence[str]) -> list[str]:
-    """If most parts are stressed, the lighter half give way."""
+def compound(parts: Sequence[str], *, initial: bool) -> list[str]:
+    """If most parts are stressed, the lighter half give way, but not the `initial` letter of "e-mail"."""
+    if initial and len(parts) == 2:
+        return [parts[0], _weakened(parts[1])]
     if sum("ˈ" in part for part in parts) <= (len(parts) + 1) // 2:
         return list(parts)
 
@@ -44,10 +46,11 @@ def compound(parts: Sequence[str]) -> list[str]:
         return "ˈ" in parts[index], len(parts[index]) + len(re.findall("[AIOQWYʤʧ]", parts[index]))
 
     lighter = set(sorted(range(len(parts)), key=weight)[: len(parts) // 2])
-    return [
-        part.replace("ˌ", "").replace("ˈ", "ˌ") if index in lighter and "ˈ" in part else part
-        for index, part in enumerate(parts)
-    ]
+    return [_weakened(part) if index in lighter else part for index, part in enumerate(parts)]
+
+
+def _weakened(sound: str) -> str:
+    return sound.replace("ˌ", "").replace("ˈ", "ˌ") if "ˈ" in sound else sound
 
 
 def _listed(word: str, roles: Sequence[str], accent: str) -> str | None:
