@@ -45,7 +45,7 @@ def english_pieces(sentence: str, language: str, ipa: Overrides = ()) -> list[Pi
         else:
             piece = Piece(_mark(sentence, start, end))
         if piece.word:
-            following = piece.phonemes.lstrip("ˈˌ")[:1] or following
+            following = piece.phonemes.lstrip("ˈˌɐ")[:1] or following  # the maker passes over "a"
         elif piece.phonemes.strip("()“” "):
             following = ""
         if piece.word and pieces and pieces[-1].word:

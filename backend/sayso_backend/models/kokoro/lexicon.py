@@ -15,7 +15,7 @@ from pathlib import Path
 Entry = dict[str, str | None]
 
 _ENTRY = b'\n  "'
-_WINDOW_BYTES = 1024  # holds any two entries
+_BLOCK_BYTES = 8192
 
 
 @functools.cache
@@ -40,16 +40,19 @@ def look_up(word: str, accent: str) -> Entry | None:
 
 
 def _find(path: Path, word: bytes) -> Entry | None:
+    block = max(bisect.bisect_right(_first_words(path), word) - 1, 0)
     with path.open("rb", buffering=0) as file:
-
-        def entry_after(place: int) -> list[bytes]:
-            """The next key, and what follows it."""
-            file.seek(place)
-            return (file.read(_WINDOW_BYTES).partition(_ENTRY)[2] or b"\xff").split(b'": ', 1)
-
-        place = bisect.bisect_left(range(path.stat().st_size), word, key=lambda at: entry_after(at)[0])
-        key, *rest = entry_after(place)
-    if key != word:
+        file.seek(block * _BLOCK_BYTES)
+        _, found, rest = file.read(2 * _BLOCK_BYTES).partition(_ENTRY + word + b'": ')
+    if not found:
         return None
-    value, _ = json.JSONDecoder().raw_decode(rest[0].decode(errors="ignore"))
+    value, _ = json.JSONDecoder().raw_decode(rest.decode(errors="ignore"))
     return value if isinstance(value, dict) else {"DEFAULT": value}
+
+
+@functools.cache
+def _first_words(path: Path) -> list[bytes]:
+    """Of each block of the file."""
+    with path.open("rb") as file:
+        blocks = iter(functools.partial(file.read, _BLOCK_BYTES), b"")
+        return [block.partition(_ENTRY)[2].partition(b'"')[0] for block in blocks if _ENTRY in block]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sayso_backend.models.kokoro.lexicon import look_up
 
-VOWELS = "AIOQWYaiuæɑɒɐɔəɛɜɪʊʌᵻ"
+VOWELS = "AIOQWYaiuæɑɒɔəɛɜɪʊʌᵻ"
 _LONGEST_INITIALISM = 4  # espeak-ng judges whether longer ones can be said as words
 _FLAPPED = re.compile("(?<=[AIOWYiuæɑəɛɪɹʊʌ])t$")
 
