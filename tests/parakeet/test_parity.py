@@ -16,7 +16,7 @@ from tests.support.engines import open_model, run
 
 TOLERANCE = 1e-4
 # In positions. Up to the last of these, both blocks share a graph.
-BOUNDARIES = {subsampling.CHUNK, ctc.CHUNK, relative_attention.TILE, conformer.CONV_CHUNK}
+BOUNDARIES = {subsampling.CHUNK, ctc.CHUNK, relative_attention.TILE}
 BOUNDARIES |= {fast_conformer.GRAPH_WORK // 2}
 
 
@@ -66,7 +66,6 @@ def test_chunked_equals_unchunked(made, monkeypatch, head):
     def with_chunks_of(size):
         for module in (subsampling, ctc, transducer):
             monkeypatch.setattr(module, "CHUNK", size)
-        monkeypatch.setattr(conformer, "CONV_CHUNK", size)
         monkeypatch.setattr(relative_attention, "TILE", size)
         monkeypatch.setattr(fast_conformer, "GRAPH_WORK", 4 * size)
         return our_stages(open_model(made(head)[1]), sound(555))

@@ -11,10 +11,11 @@ from typing import Protocol
 import numpy as np
 
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.channels import depthwise
+from sayso_backend.engine.kernels.steps import AS_IT_IS, NO_MORE, Activation, After, Before, plus
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.basic import LayerNorm
+from sayso_backend.layers.basic import LayerNorm, linear
 
-CONV_CHUNK = 512  # positions
 _BATCH_NORM_EPSILON = 1e-5
 
 
@@ -50,9 +51,8 @@ class Projection:
         self.weight = weights.take("weight", *shape)
         self.bias = weights.take("bias", shape[-1]) if bias else None
 
-    def __call__(self, x: Tensor) -> Tensor:
-        x = x.project(x.graph.read(self.weight).reshape(x.width, -1))
-        return x + self.bias if self.bias else x
+    def __call__(self, x: Tensor, *, before: Before = AS_IT_IS, after: After = NO_MORE) -> Tensor:
+        return linear(x, self.weight, self.bias, before=before, after=after, tolerant=True)
 
 
 class FeedForward:
@@ -60,8 +60,11 @@ class FeedForward:
         self.up = Projection(weights / "linear1", shape.width, shape.hidden, bias=shape.bias)
         self.down = Projection(weights / "linear2", shape.hidden, shape.width, bias=shape.bias)
 
-    def __call__(self, x: Tensor) -> Tensor:
-        return self.down(self.up(x).silu())
+    def __call__(self, x: Tensor, norm: LayerNorm) -> Tensor:
+        """`x` plus half of the module's output."""
+        return self.down(
+            self.up(x, before=norm.then(), after=After(Activation.SILU)), after=plus(x, gain=0.5)
+        )
 
 
 class Convolution:
@@ -75,26 +78,18 @@ class Convolution:
         ]
         self.down = Projection(weights / "pointwise2", 1, width, width, bias=bias)
 
-    def __call__(self, x: Tensor, present: Tensor) -> Tensor:
-        """`x` is overwritten."""
-        taps, shift = self._normalising_taps(x)
-        doubled, reach = self.up(x), taps.length // 2
+    def __call__(self, x: Tensor, present: Tensor, norm: LayerNorm) -> Tensor:
+        """`x` plus the module's output."""
+        taps, then = x.graph.read(self.taps).permute(2, 0, 1), self._batch_norm(x)
+        gated = Before(Activation.GLU, present=present)(self.up(x, before=norm.then()))
+        return self.down(depthwise(gated, taps, then) or then(gated.depthwise(taps)), after=plus(x))
 
-        def chunk(start: int, end: int) -> Tensor:
-            first = max(0, start - reach)
-            count = min(end + reach, x.length) - first
-            values, gates = doubled.narrow(1, first, count).split(2)
-            gated = gates.sigmoid() * values * present.narrow(1, first, count)
-            return (gated.depthwise(taps).narrow(1, start - first, end - start) + shift).silu()
-
-        return self.down(overwrite(x, CONV_CHUNK, chunk))
-
-    def _normalising_taps(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """The taps `[width, taps]` and a bias, with the batch normalisation that follows folded in."""
+    def _batch_norm(self, x: Tensor) -> Before:
+        """With the depthwise convolution's bias, and the activation."""
         gain, shift, mean, variance = map(x.graph.read, self.batch_norm)
         gain = gain / variance.affine(1, _BATCH_NORM_EPSILON).sqrt()
         mean = mean - self.bias if self.bias else mean
-        return x.graph.read(self.taps).permute(2, 0, 1) * gain, shift - mean * gain
+        return Before(Activation.SILU, scale=gain, shift=shift - mean * gain)
 
 
 class ConformerBlock:
@@ -108,8 +103,8 @@ class ConformerBlock:
 
     def __call__(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
         norms = self.norms
-        x = self.first(norms[0](x)) * 0.5 + x
+        x = self.first(x, norms[0])
         x = self.attention(norms[1](x), positions, present) + x
-        x = self.convolution(norms[2](x), present) + x
-        x = self.last(norms[3](x)) * 0.5 + x
+        x = self.convolution(x, present, norms[2])
+        x = self.last(x, norms[3])
         return norms[4](x)

@@ -7,6 +7,7 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.attention import attend_by_offset
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import merge_heads, split_heads
 from sayso_backend.layers.conformer import Projection, Shape, overwrite
@@ -45,10 +46,15 @@ class RelativeAttention:
     def __call__(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
         """`positions` is an `offset_table`."""
         head, reach = self.head_width, x.length if self.reach is None else self.reach
-        offsets = split_heads(self.offsets(positions), head).contiguous()
-        keys = split_heads(self.k(x), head).contiguous()
-        values = split_heads(self.v(x), head).permute(1, 0).contiguous()
         queries = self.q(x)
+        keys, values, offsets = (
+            split_heads(each, head) for each in (self.k(x), self.v(x), self.offsets(positions))
+        )
+        if self.reach is None and (
+            mixed := attend_by_offset(split_heads(queries, head), keys, values, offsets, self.biases, present)
+        ):
+            return self.out(mixed.reshape(x.width, -1))
+        keys, values, offsets = keys.contiguous(), values.permute(1, 0).contiguous(), offsets.contiguous()
         key_bias, offset_bias = (x.graph.read(bias).reshape(head, 1, -1) for bias in self.biases)
         padding = present.affine(_HIDDEN, -_HIDDEN).reshape(-1)
 

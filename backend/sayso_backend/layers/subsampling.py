@@ -5,13 +5,16 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.channels import depthwise
+from sayso_backend.engine.kernels.steps import Activation, After, Before
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.basic import Linear
+from sayso_backend.layers.basic import Linear, linear
 
 FACTOR = 8
 CHUNK = 64  # positions. The first convolution's output takes 262 kB for each, at 128 mels
 _FAST_ROW = 16  # ggml's fast products need rows of a multiple of this
+_RELU = Activation.LEAKY_RELU  # with no slope
 
 
 class Separable:
@@ -25,10 +28,10 @@ class Separable:
 
     def __call__(self, x: Tensor) -> Tensor:
         """Over `[channels, frequency, time]`."""
-        read, channels = x.graph.read, x.width
-        x = x.depthwise(read(self.taps).permute(3, 0, 1, 2), stride=2) + self.taps_bias
-        mixed = x.reshape(channels, -1).project(read(self.mix).reshape(channels, channels))
-        return (mixed + self.mix_bias).relu().reshape(*x.shape)
+        taps, bias = x.graph.read(self.taps).permute(3, 0, 1, 2), Before(shift=self.taps_bias)
+        x = depthwise(x, taps, bias, stride=2) or bias(x.depthwise(taps, stride=2))
+        mixed = linear(x.reshape(x.width, -1), self.mix, self.mix_bias, after=After(_RELU), tolerant=True)
+        return mixed.reshape(*x.shape)
 
 
 class Subsampling:
@@ -51,13 +54,19 @@ class Subsampling:
 
     def _chunk(self, graph: Graph, mel: Tensor, context: int) -> Tensor:
         """From frames within a border of zeros. The first `context` positions are left out."""
-        bands, steps = (mel.width - 1) // 2, (mel.length - 1) // 2
-        patches = mel.strided((3, 3, bands, steps), (mel.width, 2, 2 * mel.width))
-        patches, taps = (
-            each.reshape(9, -1).pad(0, _FAST_ROW - 9) for each in (patches, graph.read(self.taps))
-        )
-        x = (patches.project(taps) + self.bias).relu().reshape(-1, bands, steps)
+        inner = mel.strided((1, mel.width - 2, mel.length - 2), (1, mel.width), mel.width + 1)
+        taps, then = graph.read(self.taps).permute(3, 0, 1, 2), Before(_RELU, shift=self.bias)
+        x = depthwise(inner, taps, then, stride=2) or then(self._by_patches(mel))
         for stage in self.stages:
             x = stage(x)
         x = x.narrow(2, context, x.shape[2] - context)
         return self.out(x.permute(1, 0).reshape(-1, x.shape[2]))
+
+    def _by_patches(self, mel: Tensor) -> Tensor:
+        """The first convolution as a product."""
+        bands, steps = (mel.width - 1) // 2, (mel.length - 1) // 2
+        patches = mel.strided((3, 3, bands, steps), (mel.width, 2, 2 * mel.width))
+        patches, taps = (
+            each.reshape(9, -1).pad(0, _FAST_ROW - 9) for each in (patches, mel.graph.read(self.taps))
+        )
+        return patches.project(taps).reshape(-1, bands, steps)

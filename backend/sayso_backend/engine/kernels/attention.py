@@ -1,17 +1,11 @@
 """Attention, from queries `[head width, length, heads]` to `[head width, heads, length]`."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.kernels.node import Node, has_kernels
 from sayso_backend.engine.kernels.structures import AttentionCall
+from sayso_backend.engine.tensor import Operand, Tensor
 
-if TYPE_CHECKING:
-    from sayso_backend.engine.tensor import Operand, Tensor
-
-_MOST_CACHED_QUERIES = 64  # a draft's longest. For more, ggml's tiles are faster
+_MOST_CACHED_QUERIES = 256  # more than any step has. For a longer prompt, ggml's tiles are faster
 _CACHED_RUN = 64  # a head's width must be a multiple of this
 
 

@@ -1,24 +1,18 @@
 """A kernel's call as one of ggml's custom operations."""
 
-from __future__ import annotations
-
 import ctypes
-from typing import TYPE_CHECKING
 
 from sayso_backend.engine.devices.binding import ALIGNMENT, ggml
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.kernels import routes
 from sayso_backend.engine.kernels.structures import TALLY_BYTES, Call, View
-
-if TYPE_CHECKING:
-    from sayso_backend.engine.graph import Graph
-    from sayso_backend.engine.tensor import Operand, Tensor
+from sayso_backend.engine.tensor import Operand, Tensor, Tracer
 
 _DATA_OFFSET = ggml.ggml_tensor.data.offset
 _EVERY_THREAD = -1  # GGML_N_TASKS_MAX
 
 
-def has_kernels(graph: Graph) -> bool:
+def has_kernels(graph: Tracer) -> bool:
     """A model in F32 keeps to the plain graph, which rounds nothing."""
     return graph.on_cpu and not graph.exact and routes.chosen() is not None
 
@@ -31,7 +25,7 @@ def float_rows(x: Tensor) -> Tensor:
 class Node:
     """Collects the operands of one call."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Tracer) -> None:
         route = routes.chosen()
         assert route
         self.graph, self.route, self.library = graph, route, routes.library(route)
@@ -44,7 +38,7 @@ class Node:
         self._operands.append(tensor)
         return _view(tensor)
 
-    def floats(self, operand: Operand | None) -> View:
+    def floats(self, operand: "Operand | None") -> View:
         return self.view(operand and float_rows(self.graph.read(operand)))
 
     def add(self, kernel: str, call: Call, *shape: int) -> Tensor:

@@ -7,7 +7,7 @@ from sayso_backend.engine.kernels.steps import (
     plus,
 )
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.attention import attention, split_heads
+from sayso_backend.layers.attention import attention
 from sayso_backend.layers.basic import LayerNorm
 from sayso_backend.layers.few_rows import FewRowsLinear
 from sayso_backend.models.whisper.config import Stack
@@ -27,11 +27,6 @@ class Attention:
 
     def __call__(self, x: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.out(attention(self.q(x), keys, values, self.head_width, mask))
-
-    def across(self, x: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None = None) -> Tensor:
-        """To keys and values that are already `[head width, length, heads]`."""
-        mixed = split_heads(self.q(x), self.head_width).attend(keys, values, self.head_width**-0.5, mask)
-        return self.out(mixed.reshape(-1, x.length))
 
 
 class FeedForward:
