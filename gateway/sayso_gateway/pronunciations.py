@@ -9,6 +9,8 @@ from pathlib import Path
 from sayso_common.flags import StartupError
 from sayso_gateway.textfiles import decode_text
 
+_SEPARATORS = "=\t;,"
+_MOST_TITLE_LINES = 10
 _WORD_HEADINGS = ("word", "words", "term", "text")
 _SPELLING_HEADINGS = ("pronunciation", "pronunciations", "say", "reading", "spelling")
 
@@ -45,7 +47,10 @@ def _from_json(text: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _from_lines(text: str) -> Iterator[tuple[str, str, str]]:
-    """The first line sets the separator. If it holds headings, they say which columns to read."""
+    """Headings say which columns to read, and a title above them is skipped.
+
+    Without any, the first line sets the separator.
+    """
     lines = [
         (number, line)
         for number, line in enumerate(text.split("\n"), 1)
@@ -53,14 +58,24 @@ def _from_lines(text: str) -> Iterator[tuple[str, str, str]]:
     ]
     if not lines:
         return
-    separator = next((each for each in "=\t;," if len(_cells(lines[0][1], each)) > 1), "=")
-    columns = _columns(_cells(lines[0][1], separator))
-    for number, line in lines[bool(columns) :]:
+    first, separator, columns = _layout([line for _, line in lines[: _MOST_TITLE_LINES + 1]])
+    for number, line in lines[first:]:
         cells = _cells(line, separator)
         pair = [cells[at] for at in columns if at < len(cells)] if columns else list(filter(None, cells))
         if len(pair) != 2:
             raise ValueError(f"line {number}: expected `word {separator} spelling`, found {line[:80]!r}")
         yield f"line {number}", pair[0], pair[1]
+
+
+def _layout(lines: list[str]) -> tuple[int, str, tuple[int, int] | None]:
+    """The index of the first entry, the separator, and the columns if there are headings."""
+    for index, line in enumerate(lines):
+        for separator in _SEPARATORS:
+            if columns := _columns(_cells(line, separator)):
+                above = (list(filter(None, _cells(title, separator))) for title in lines[:index])
+                if all(len(cells) != 2 or cells[0].endswith(":") for cells in above):  # else they are entries
+                    return index + 1, separator, columns
+    return 0, next((each for each in _SEPARATORS if len(_cells(lines[0], each)) > 1), "="), None
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -17,6 +17,8 @@ WORDS = {"SQL": "sequel", "Zoë": "zo, ee"}
         'Word,Pronunciation\nSQL,sequel\n,\nZoë,"zo, ee"\n',
         "Say;Notes;Word\nsequel;a=b;SQL\nzo, ee;;Zoë\n",
         "\tSpelling\tPronunciation\n1\tSQL\tsequel\n2\tZoë\tzo, ee\n",
+        'Names for chapter 1,,\nUpdated:,May 3,\n,,\nWord,Pronunciation,Notes\nSQL,sequel,\nZoë,"zo, ee",\n',
+        "Names, places and terms\n\nWord;Say\nSQL;sequel\nZoë;zo, ee\n",
         "sep=;\nSQL;sequel\nZoë;zo, ee\n",
         '{"SQL": "sequel",\r\n "Zoë": "zo, ee"}',
     ],
@@ -29,6 +31,11 @@ def test_files_as_people_save_them(tmp_path, text, encoding):
 def test_another_separator_inside_a_cell_is_text(tmp_path):
     (tmp_path / "words").write_text("SQL,sequel\nE=mc2,ee equals em see squared\n")
     assert read_pronunciations(tmp_path / "words")["E=mc2"] == "ee equals em see squared"
+
+
+def test_an_entry_that_looks_like_headings_loses_no_entry_above_it(tmp_path):
+    (tmp_path / "words").write_text("SQL = sequel\nword = say\n")
+    assert read_pronunciations(tmp_path / "words") == {"SQL": "sequel", "word": "say"}
 
 
 def test_decomposed_accents(tmp_path):
