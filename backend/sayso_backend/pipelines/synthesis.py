@@ -1,153 +1,186 @@
 """Text to sentences to audio."""
 
-import itertools
 import logging
-from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import AsyncIterator, Sequence
+from contextlib import ExitStack, aclosing
 from typing import Any
 
 import numpy as np
 
-from sayso_backend.capabilities import Autoregressive, Cloner, Style, Synthesizer
-from sayso_backend.engine.dtypes import Floats
+from sayso_backend.capabilities import Autoregressive, Synthesizer
+from sayso_backend.capabilities.synthesis import Phonetic, Run
 from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.batches import batches
-from sayso_backend.text.sentences import Sentence, sentences
-from sayso_common.audio.pcm import Converter, to_pcm
+from sayso_backend.pipelines.directing import Casting, Director, Lines
+from sayso_backend.pipelines.track import Track
+from sayso_backend.pipelines.utterances import Phrasing, Utterance, paced
+from sayso_backend.text.script import Pause, Word
 from sayso_proto.v1 import speech_pb2 as pb
 
 log = logging.getLogger("sayso.request")
 
 # Silence after each kind of ending, at speed 1.
 PAUSE_SECONDS = {"clause": 0.05, "sentence": 0.2, "paragraph": 0.7}
-MESSAGE_SAMPLES = 1 << 16
 
-
-@dataclass(frozen=True)
-class Utterance:
-    symbols: list[int]
-    pause: float  # seconds of silence after it
-    progress: float
+Pieces = AsyncIterator[pb.SynthesizeStreamRequest]
 
 
 class Synthesis:
-    """One request. Making it checks the request; `run` does the work."""
+    """One request, whose text is whole or comes in `pieces`. Making it checks it; `run` does the work."""
 
     def __init__(
-        self,
-        model: Synthesizer[Any],
-        request: pb.SynthesizeRequest,
-        speaker: str,
-        blend: tuple[tuple[Path, float], ...],
-        replies: Replies,
+        self, casting: Casting, request: pb.SynthesizeRequest, replies: Replies, pieces: Pieces | None = None
     ) -> None:
-        self._model = model
         self._request = request
         self._replies = replies
-        self.groups = model.groups
-        if request.voice_encoding and not isinstance(model, Cloner):
-            raise InvalidRequest("this model cannot speak in a cloned voice", param="voice")
-        speed = request.speed if request.HasField("speed") else 1.0
-        own_speed = float(np.clip(speed, *model.speeds))
-        self._style = Style(
-            speaker, request.language, request.instructions, own_speed, blend, request.voice_encoding
-        )
-        self._language = model.check_style(self._style)
-        ids = request.phoneme_ids
+        self._pieces = pieces
+        self._director = Director(request, casting)
+        model, ids = casting.first.model, request.phoneme_ids
         if len(ids) > model.max_symbols or any(symbol >= model.symbol_count for symbol in ids):
             message = (
                 f"this model takes at most {model.max_symbols} phoneme ids, each below {model.symbol_count}"
             )
             raise InvalidRequest(message, param="phoneme_ids")
-        self._rate = request.sample_rate or model.sample_rate
-        self._tempo = speed / self._style.speed
+        self._first_model = model
+        self.groups = model.groups
+        self._speed = request.speed if request.HasField("speed") else 1.0
+        self._phrasing = Phrasing(self._speed, request.word_times)
+        self._seeds = np.random.SeedSequence(request.seed if request.HasField("seed") else None)
+        self._track = Track(request, request.sample_rate or model.sample_rate, replies)
+        self._holds: dict[Synthesizer[Any], Hold] = {}
+        self._admissions = ExitStack()
+        self._fallbacks: set[str] = set()  # that the client was told of
+        self._sentence_start = 0.0
         self._done = pb.SynthesisDone()
-        self._progress = 0.0
 
     @property
     def audio_seconds(self) -> float:
-        return self._done.seconds
+        return self._track.seconds
 
     async def run(self, hold: Hold) -> None:
-        model = self._model
-        converter = Converter(model.sample_rate, self._rate, self._tempo)
-        seeds = np.random.SeedSequence(self._request.seed if self._request.HasField("seed") else None)
-        async for batch, is_last in batches(hold, model, self._marking_last()):
-            # Each sentence has its own generator, so batching cannot change the draws.
-            rngs = map(np.random.default_rng, seeds.spawn(len(batch)))
-            drafts = [await model.draft(hold, each.symbols, self._style, next(rngs)) for each in batch]
-            if is_last:
-                self._finish_drafting(hold)
-            for utterance, draft in zip(batch, drafts, strict=True):
-                await self._replies.drained()
-                async with aclosing(model.render(hold, draft, hurry=not self._done.input_tokens)) as pieces:
-                    async for speech in pieces:
-                        self._done.output_tokens += speech.frames
-                        self._done.cut_segments += speech.cut
-                        self._send(converter.convert(speech.samples))
-                self._done.input_tokens += len(utterance.symbols)
-                self._progress = utterance.progress
-                if not (is_last and utterance is batch[-1]):
-                    self._send(converter.convert(self._silence(utterance.pause)))
-        if not self._done.input_tokens:  # nothing to pronounce is still valid audio
-            self._send(converter.convert(self._silence(PAUSE_SECONDS["sentence"])))
-        self._send(converter.flush())
+        self._holds[self._first_model] = hold
+        with self._admissions:
+            if self._pieces:
+                await self._follow(self._pieces)
+            elif self._request.phoneme_ids:
+                ids = Run("", list(self._request.phoneme_ids))
+                await self._speak([paced(self._director.main, ids, self._speed)], is_last=True)
+            else:
+                await self._say(self._director.whole(), is_last=True)
+        if not self._track.position:  # nothing to pronounce is still valid audio
+            self._rest(Pause("sentence"), paced(self._director.main, Run("", []), self._speed))
+        self._track.finish()
         if cut := self._done.cut_segments:
             log.warning("generation by %s ran away, and was cut, in %d segment(s)", self._request.model, cut)
+        self._done.seconds = self._track.seconds
         self._replies.send(pb.SynthesizeResponse(done=self._done, progress=1))
 
-    def _finish_drafting(self, hold: Hold) -> None:
-        model = self._model
-        if not isinstance(model, Autoregressive):
-            hold.finish(model.groups[0])
-        elif not hold.fits(model.groups):
-            for group in model.generator_groups:
-                hold.finish(group)
-
-    def _passages(self, parts: Iterator[Sentence]) -> Iterator[Sentence]:
-        """Sentences joined for as long as the model takes them at once."""
-        passage = next(parts, None)
-        while passage and (sentence := next(parts, None)):
-            joined = replace(sentence, text=f"{passage.text} {sentence.text}")
-            if len(self._model.tokenize(joined.text, self._style)) == 1:
-                passage = joined
+    async def _follow(self, pieces: Pieces) -> None:
+        self._replies.send(pb.SynthesizeResponse(admitted=pb.Admitted()))
+        await self._say(self._director.feed(self._request.text))
+        async for piece in pieces:
+            if piece.HasField("flush"):
+                await self._say(self._director.flush())
+                self._track.drain()
+                self._track.end_sentence()
+                self._replies.send(pb.SynthesizeResponse(flushed=pb.Flushed()))
+                await self._replies.drained()
             else:
-                yield passage
-                passage = sentence
-        if passage:
-            yield passage
+                await self._say(self._director.feed(piece.text))
+        await self._say(self._director.close(), is_last=True)
 
-    def _utterances(self) -> Iterator[Utterance]:
-        request = self._request
-        if request.phoneme_ids:
-            yield Utterance(list(request.phoneme_ids), 0, 1)
+    async def _say(self, lines: Lines, *, is_last: bool = False) -> None:
+        model = self._first_model
+        utterances = _marking_last(self._phrasing.utterances(lines))
+        async for batch, ends_lines in batches(self._holds[model], model, utterances):
+            await self._speak(batch, is_last=is_last and ends_lines)
+        if is_last and (pause := self._phrasing.take_pause()) and pause.seconds:
+            self._rest(pause, paced(self._director.main, Run("", []), self._speed))
+
+    async def _speak(self, batch: Sequence[Utterance], *, is_last: bool) -> None:
+        """The first pause goes out before the work begins, so that the listener has it in hand."""
+        self._note_fallbacks()
+        self._rest(batch[0].pause, batch[0])
+        # Each utterance has its own generator, so batching cannot change the draws.
+        seeds = self._seeds.spawn(len(batch))
+        drafts = [await self._draft(each, seed) for each, seed in zip(batch, seeds, strict=True)]
+        if is_last:
+            self._finish_drafting()
+        for utterance, draft in zip(batch, drafts, strict=True):
+            if utterance is not batch[0]:
+                self._rest(utterance.pause, utterance)
+            await self._replies.drained()
+            await self._render(utterance, draft)
+
+    async def _draft(self, utterance: Utterance, seed: np.random.SeedSequence) -> Any:
+        model, rng = utterance.role.model, np.random.default_rng(seed)
+        return await model.draft(self._hold(model), utterance.run.symbols, utterance.style, rng)
+
+    async def _render(self, utterance: Utterance, draft: Any) -> None:
+        model, track = utterance.role.model, self._track
+        track.prepare(model.sample_rate, utterance.tempo, utterance.volume)
+        start = track.position
+        if utterance.opens_sentence:
+            self._sentence_start = start
+        if utterance.words and isinstance(model, Phonetic):
+            times = utterance.word_times(start + model.symbol_times(draft).astype(float) / utterance.tempo)
+            track.note(self._spoken(word, word, *span) for word, *span in times)
+        async with aclosing(
+            model.render(self._hold(model), draft, hurry=not self._done.input_tokens)
+        ) as pieces:
+            async for speech in pieces:
+                self._done.output_tokens += speech.frames
+                self._done.cut_segments += speech.cut
+                track.add(speech.samples)
+        self._done.input_tokens += len(utterance.run.symbols)
+        track.progress = utterance.progress
+        if (words := utterance.words) and not isinstance(model, Phonetic):
+            track.note([self._spoken(words[0], words[-1], self._sentence_start, track.position)])
+        track.end_sentence()
+
+    def _rest(self, pause: Pause | None, following: Utterance) -> None:
+        """A pause that the text asks for lasts as long at any speed."""
+        if pause is None:
             return
-        spoken = sentences(request.text, language=self._language, pronunciations=request.pronunciations)
-        if isinstance(self._model, Autoregressive) and self._model.invents_voice(self._style):
-            spoken = self._passages(spoken)
-        for sentence in spoken:
-            parts = self._model.tokenize(sentence.text, self._style)
-            for symbols in parts:
-                yield Utterance(
-                    symbols,
-                    PAUSE_SECONDS[sentence.ends if symbols is parts[-1] else "clause"],
-                    sentence.progress,
-                )
+        self._track.prepare(following.role.model.sample_rate, following.tempo, following.volume)
+        usual = PAUSE_SECONDS[pause.kind] / following.style.speed
+        self._track.add_silence(usual if pause.seconds is None else pause.seconds * following.tempo)
 
-    async def _marking_last(self) -> AsyncIterator[tuple[Utterance, bool]]:
-        for utterance, following in itertools.pairwise(itertools.chain(self._utterances(), [None])):
-            assert utterance is not None
-            yield utterance, following is None
+    def _spoken(self, first: Word, last: Word, start: float, end: float) -> pb.SpokenWord:
+        written = self._director.text[first.offset : last.offset + last.length]
+        return pb.SpokenWord(
+            word=written, start=round(start, 3), end=round(end, 3), offset=first.offset, length=len(written)
+        )
 
-    def _silence(self, seconds: float) -> Floats:
-        return np.zeros(round(seconds / self._style.speed * self._model.sample_rate), np.float32)
+    def _note_fallbacks(self) -> None:
+        for fallback in self._director.fallbacks:
+            if fallback not in self._fallbacks:
+                self._fallbacks.add(fallback)
+                self._track.note(fallback=fallback)
 
-    def _send(self, samples: Floats) -> None:
-        self._done.seconds += len(samples) / self._rate
-        for start in range(0, len(samples), MESSAGE_SAMPLES):
-            audio = pb.Audio(pcm=to_pcm(samples[start : start + MESSAGE_SAMPLES]), sample_rate=self._rate)
-            self._replies.send(pb.SynthesizeResponse(audio=audio, progress=self._progress))
+    def _hold(self, model: Synthesizer[Any]) -> Hold:
+        """Another Piper voice is another model, which joins the request when it is first needed."""
+        if model not in self._holds:
+            first = self._holds[self._first_model]
+            hold = self._admissions.enter_context(first.engine.admit(model.groups, on_start=first.on_start))
+            hold.timeline = first.timeline
+            self._holds[model] = hold
+        return self._holds[model]
+
+    def _finish_drafting(self) -> None:
+        for model, hold in self._holds.items():
+            if not isinstance(model, Autoregressive):
+                hold.finish(model.groups[0])
+            elif not hold.fits(model.groups):
+                for group in model.generator_groups:
+                    hold.finish(group)
+
+
+async def _marking_last(utterances: AsyncIterator[Utterance]) -> AsyncIterator[tuple[Utterance, bool]]:
+    utterance = await anext(utterances, None)
+    while utterance:
+        following = await anext(utterances, None)
+        yield utterance, following is None
+        utterance = following

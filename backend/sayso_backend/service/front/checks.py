@@ -21,8 +21,8 @@ def _at_most(characters: int, limit: int, param: str) -> None:
         raise LimitExceeded(f"{param} has {characters} characters, and the limit is {limit}", param=param)
 
 
-def check_synthesis(request: pb.SynthesizeRequest, max_text_chars: int) -> None:
-    if bool(request.text) == bool(request.phoneme_ids):
+def check_synthesis(request: pb.SynthesizeRequest, max_text_chars: int, *, is_whole: bool = True) -> None:
+    if is_whole and bool(request.text) == bool(request.phoneme_ids):
         raise InvalidRequest("give either text or phoneme_ids", param="text")
     if request.voice and request.voice_encoding:
         raise InvalidRequest("give either voice or voice_encoding", param="voice")

@@ -15,6 +15,8 @@ from sayso_backend.service.front.checks import (
 )
 from sayso_backend.service.front.downloads import Downloads
 from sayso_backend.service.front.listing import list_models
+from sayso_backend.service.front.speaking import checked_pieces, speech_work
+from sayso_backend.service.front.voices import VoiceChooser
 from sayso_backend.service.front.worker_call import WorkerCall
 from sayso_backend.service.front.worker_supervisor import WorkerSupervisor
 from sayso_backend.service.ipc import Action, Job
@@ -43,22 +45,37 @@ class Speech(SpeechServicer):
         self._downloads = downloads
         self._supervisor = supervisor
         self._admission = admission
+        self._voices = VoiceChooser(settings, registry, downloads)
         self.name = name
 
     async def Synthesize(self, request: pb.SynthesizeRequest, context: Context) -> None:
         async with self._admission.call("Synthesize", context) as call:
-            check_synthesis(request, self._settings.max_text_chars)
-            self._require(call, request.model, "synthesis")
-            job = await self._job(call, "synthesize", request.voice)
             is_first = True
-            async with aclosing(
-                _replies(call, WorkerCall(self._supervisor, job, request.SerializeToString()))
-            ) as replies:
+            async with aclosing(_replies(call, await self._speech(call, "synthesize", request))) as replies:
                 async for reply in replies:
                     await call.write(pb.SynthesizeResponse.FromString(reply))
                     if is_first:
                         call.note_first_audio()
                         is_first = False
+
+    async def SynthesizeStream(
+        self, requests: AsyncIterator[pb.SynthesizeStreamRequest], context: Context
+    ) -> None:
+        async with self._admission.call("SynthesizeStream", context) as call:
+            requests, call.is_live = call.read(requests), True
+            first = await anext(requests, pb.SynthesizeStreamRequest())
+            if not first.HasField("settings"):
+                raise errors.InvalidRequest("the first message must be the settings", param="settings")
+            pieces = checked_pieces(requests, len(first.settings.text), self._settings.max_text_chars)
+            work = await self._speech(call, "speak_stream", first.settings, pieces)
+            async with aclosing(_replies(call, work)) as replies:
+                async for reply in replies:
+                    await call.write(pb.SynthesizeResponse.FromString(reply))
+
+    async def GetReading(self, request: pb.SynthesizeRequest, context: Context) -> pb.Reading:
+        async with self._admission.call("GetReading", context) as call:
+            (reply,) = [reply async for reply in _replies(call, await self._speech(call, "read", request))]
+            return pb.Reading.FromString(reply)
 
     async def Transcribe(self, requests: AsyncIterator[pb.TranscribeRequest], context: Context) -> None:
         async with self._admission.call("Transcribe", context) as call:
@@ -104,6 +121,21 @@ class Speech(SpeechServicer):
         if entry.architecture and ability not in self._registry.abilities(entry):
             raise errors.InvalidRequest(f"{entry.name} is not a model for {ability}", param="model")
 
+    async def _speech(
+        self,
+        call: Call,
+        action: Action,
+        request: pb.SynthesizeRequest,
+        pieces: AsyncIterator[bytes] | None = None,
+    ) -> WorkerCall:
+        if request.phoneme_ids and action != "synthesize":
+            raise errors.InvalidRequest("only Synthesize takes phoneme_ids", param="phoneme_ids")
+        check_synthesis(request, self._settings.max_text_chars, is_whole=pieces is None)
+        self._require(call, request.model, "synthesis")
+        if self._settings.seed is not None and not request.HasField("seed"):
+            request.seed = self._settings.seed
+        return await speech_work(call, action, request, self._voices, self._supervisor, pieces)
+
     async def _transcription_job(self, call: Call, settings: pb.TranscribeSettings) -> Job:
         """Checks both models before it downloads either. Also fits the settings to the recogniser."""
         diarizer = ""
@@ -134,8 +166,8 @@ class Speech(SpeechServicer):
             limits.append(_SUBTITLE_WINDOW_SECONDS)
         settings.max_window_seconds = min(filter(None, limits), default=0)
 
-    async def _job(self, call: Call, action: Action, voice: str = "") -> Job:
-        job = await self._downloads.job(action, self._registry.choose(call.model, voice), call.id)
+    async def _job(self, call: Call, action: Action) -> Job:
+        job = await self._downloads.job(action, self._registry.choose(call.model), call.id)
         return replace(job, traced=True) if call.span.recording else job
 
 

@@ -4,25 +4,29 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
-from pathlib import Path
+from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from sayso_backend.capabilities import Cloner, DraftCounts, Model, Recognizer, Synthesizer
+from sayso_backend.capabilities import Cloner, DraftCounts, Model, Recognizer
 from sayso_backend.engine.leases import Timeline
 from sayso_backend.engine.runtime import Engine
 from sayso_backend.engine.scheduler.policy import Presence
 from sayso_backend.errors import InvalidRequest, SaysoError
 from sayso_backend.pipelines.cloning import Cloning
 from sayso_backend.pipelines.live import LiveTranscription
+from sayso_backend.pipelines.reading import Reading
 from sayso_backend.pipelines.synthesis import Synthesis
 from sayso_backend.pipelines.transcription import Transcription
 from sayso_backend.service.ipc import WINDOW, Job, Kind, Report
+from sayso_backend.service.worker.casting import FrontCasting, OpenModel
 from sayso_proto.v1 import speech_pb2 as pb
 
 log = logging.getLogger("sayso.request")
+
+Piece = TypeVar("Piece", bound=Message)
 
 _BRIEF_SECONDS = 0.001
 
@@ -35,6 +39,7 @@ class RunningJob:
         self.job = Job(**json.loads(description))
         self._write = write
         self._audio: asyncio.Queue[bytes | None] = asyncio.Queue()  # the front keeps to WINDOW
+        self._answers: asyncio.Queue[bytes] = asyncio.Queue()
         self._unread = 0
         self._was_read = asyncio.Event()
         self._started = False
@@ -46,11 +51,14 @@ class RunningJob:
         if kind is Kind.ACK:
             self._unread -= 1
             self._was_read.set()
+        elif kind is Kind.ANSWER:
+            self._answers.put_nowait(payload)
         else:
             self._audio.put_nowait(payload if kind is Kind.AUDIO else None)
 
     def send(self, message: Message) -> None:
-        if not (isinstance(message, pb.TranscribeResponse) and message.HasField("admitted")):
+        is_stream = isinstance(message, pb.TranscribeResponse | pb.SynthesizeResponse)
+        if not (is_stream and message.HasField("admitted")):
             self._start()
             self._first_result = self._first_result or time.monotonic() - self._arrival
         if isinstance(message, pb.TranscribeResponse) and message.HasField("done"):
@@ -64,9 +72,9 @@ class RunningJob:
             self._was_read.clear()
             await self._was_read.wait()
 
-    async def run(self, engine: Engine, open_model: Callable[[Job], Awaitable[Model]]) -> None:
+    async def run(self, engine: Engine, open_model: OpenModel) -> None:
         try:
-            await self._run(engine, await open_model(self.job))
+            await self._run(engine, open_model)
         except SaysoError as fault:
             self._write(Kind.END, fault.to_bytes())
         except Exception as fault:
@@ -78,14 +86,15 @@ class RunningJob:
         else:
             self._write(Kind.END, b"")
 
-    async def _run(self, engine: Engine, model: Model) -> None:
+    async def _run(self, engine: Engine, open_model: OpenModel) -> None:
+        model = await open_model(self.job)
         if self.job.action == "pin":
             with engine.admit(model.groups, pin=True) as hold:
                 await hold.load(model.groups)
                 if hasattr(model, "warm_up"):
                     await model.warm_up(hold)
             return
-        pipeline = self._pipeline(model)
+        pipeline = self._pipeline(model, open_model)
         was_resident = all(group.presence is Presence.RESIDENT for group in pipeline.groups)
         with engine.admit(pipeline.groups, on_start=self._start) as hold:
             outcome = "failed"
@@ -100,24 +109,30 @@ class RunningJob:
                 self._report(outcome, hold.timeline, pipeline.audio_seconds, was_resident)
                 self._log(outcome, hold.timeline, pipeline.audio_seconds)
 
-    def _pipeline(self, model: Model) -> Synthesis | Transcription | Cloning:
-        if self.job.action == "synthesize" and isinstance(model, Synthesizer):
-            blend = tuple((Path(path), weight) for path, weight in self.job.blend)
-            return Synthesis(
-                model, pb.SynthesizeRequest.FromString(self._request), self.job.speaker, blend, self
-            )
+    def _pipeline(self, model: Model, open_model: OpenModel) -> Synthesis | Reading | Transcription | Cloning:
+        if self.job.action in ("synthesize", "speak_stream", "read"):
+            casting = FrontCasting(self.job, model, open_model, self._ask)
+            request = pb.SynthesizeRequest.FromString(self._request)
+            if self.job.action == "read":
+                return Reading(casting, request, self)
+            pieces = self._pieces(pb.SynthesizeStreamRequest) if self.job.action == "speak_stream" else None
+            return Synthesis(casting, request, self, pieces)
         if self.job.action == "clone" and isinstance(model, Cloner):
             return Cloning(model, pb.EncodeVoiceRequest.FromString(self._request), self)
         if self.job.action == "transcribe" and isinstance(model, Recognizer):
             settings = pb.TranscribeSettings.FromString(self._request)
             kind = LiveTranscription if settings.HasField("live") else Transcription
-            return kind(model, settings, self._pieces(), self)
+            return kind(model, settings, self._pieces(pb.Audio), self)
         raise InvalidRequest(f"{self.job.label} cannot {self.job.action}", param="model")
 
-    async def _pieces(self) -> AsyncIterator[pb.Audio]:
+    async def _ask(self, question: bytes) -> bytes:
+        self._write(Kind.ASK, question)
+        return await self._answers.get()
+
+    async def _pieces(self, kind: type[Piece]) -> AsyncIterator[Piece]:
         while (payload := await self._audio.get()) is not None:
             self._write(Kind.ACK, b"")
-            yield pb.Audio.FromString(payload)
+            yield kind.FromString(payload)
 
     def _start(self) -> None:
         if not self._started:
