@@ -1,8 +1,9 @@
 """Speech in whichever voice a request names: a model's own, or a stored one."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import aclosing
+from typing import Any
 from weakref import WeakValueDictionary
 
 from sayso_common.telemetry import Telemetry
@@ -14,6 +15,20 @@ from sayso_gateway.voices.store import Voice, VoiceStore
 from sayso_proto.v1 import speech_pb2 as pb
 
 Messages = AsyncGenerator[pb.SynthesizeResponse]
+Pieces = Callable[[], AsyncGenerator[pb.SynthesizeStreamRequest]]  # of a text that is still arriving
+
+
+def timed_words(words: Iterable[pb.SpokenWord]) -> list[dict[str, Any]]:
+    return [
+        {
+            "word": each.word,
+            "start": each.start,
+            "end": each.end,
+            "offset": each.offset,
+            "length": each.length,
+        }
+        for each in words
+    ]
 
 
 class Speaker:
@@ -24,22 +39,40 @@ class Speaker:
         # Requests that arrive together for a new voice and model share one encoding.
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
 
-    async def speak(self, request: pb.SynthesizeRequest, origin: Origin) -> Messages:
-        """A model's own voice wins over a stored one of the same name, so storing changes no request."""
-        if request.voice and not self._backends.pools.has_voice(request.model, request.voice):  # noqa: SIM102
-            if voice := await off_loop(lambda: self._store.find(request.voice)):
-                return self._cloned(request, voice, origin)
-        return self._backends.synthesize(request, origin)
+    async def speak(
+        self, request: pb.SynthesizeRequest, origin: Origin, pieces: Pieces | None = None
+    ) -> Messages:
+        if voice := await self._stored_voice(request):
+            return self._cloned(request, voice, origin, pieces)
+        return self._backends.synthesize(request, origin, pieces)
 
-    async def _cloned(self, request: pb.SynthesizeRequest, voice: Voice, origin: Origin) -> Messages:
-        if voice.only_model not in ("", request.model):
+    async def read(self, request: pb.SynthesizeRequest, origin: Origin) -> pb.Reading:
+        if not (voice := await self._stored_voice(request)):
+            return await self._backends.reading(request, origin)
+        request.voice, request.voice_encoding = "", await self._encoding(voice, request.model, b"", origin)
+        reading = await self._backends.reading(request, origin)
+        for sentence in reading.sentences:
+            sentence.voice = sentence.voice or voice.id
+        return reading
+
+    async def _stored_voice(self, request: pb.SynthesizeRequest) -> Voice | None:
+        """A model's own voice wins over a stored one of the same name, so storing changes no request."""
+        if not request.voice or self._backends.pools.has_voice(request.model, request.voice):
+            return None
+        voice = await off_loop(lambda: self._store.find(request.voice))
+        if voice and voice.only_model not in ("", request.model):
             raise invalid("voice", f"This voice has no sample, and speaks only with {voice.only_model}.")
+        return voice
+
+    async def _cloned(
+        self, request: pb.SynthesizeRequest, voice: Voice, origin: Origin, pieces: Pieces | None
+    ) -> Messages:
         request.voice = ""
         for may_encode_again in (not voice.only_model, False):
             request.voice_encoding = await self._encoding(
                 voice, request.model, request.voice_encoding, origin
             )
-            async with aclosing(self._backends.synthesize(request, origin)) as messages:
+            async with aclosing(self._backends.synthesize(request, origin, pieces)) as messages:
                 try:
                     first = await anext(messages)
                 except BackendError as error:
