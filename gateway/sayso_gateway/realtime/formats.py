@@ -3,15 +3,16 @@
 import av
 
 from sayso_common.audio.pcm import Converter, Floats, from_pcm
+from sayso_gateway.audio.encode import compand
 from sayso_gateway.realtime.schemas import Format
 
-_LAWS = {"audio/pcmu": "pcm_mulaw", "audio/pcma": "pcm_alaw"}
+_LAWS = {"audio/pcmu": "mulaw", "audio/pcma": "alaw"}
 
 
-def _codec(form: Format, *, encodes: bool) -> av.AudioCodecContext | None:
+def _codec(form: Format) -> av.AudioCodecContext | None:
     if form.type not in _LAWS:
         return None
-    codec = av.CodecContext.create(_LAWS[form.type], "w" if encodes else "r")
+    codec = av.CodecContext.create(f"pcm_{_LAWS[form.type]}", "r")
     assert isinstance(codec, av.AudioCodecContext)
     codec.sample_rate, codec.layout, codec.format = form.sample_rate, "mono", "s16"
     return codec
@@ -22,7 +23,7 @@ class Decoder:
 
     def __init__(self, form: Format, rate: int) -> None:
         self.form = form
-        self._codec = _codec(form, encodes=False)
+        self._codec = _codec(form)
         self._converter = Converter(form.sample_rate, rate)
         self._odd_byte = b""
 
@@ -37,9 +38,4 @@ class Decoder:
 
 def encode(form: Format, pcm: bytes) -> bytes:
     """`pcm` is at the format's rate."""
-    if not (codec := _codec(form, encodes=True)):
-        return pcm
-    frame = av.AudioFrame("s16", "mono", len(pcm) // 2)
-    frame.planes[0].update(pcm)
-    frame.sample_rate = form.sample_rate
-    return b"".join(map(bytes, codec.encode(frame)))
+    return compand(pcm, _LAWS[form.type]) if form.type in _LAWS else pcm

@@ -1,38 +1,49 @@
-"""Responses: texts that are read aloud, one after another."""
+"""A response: a text that is read aloud, in OpenAI's events for one audio message."""
 
-import asyncio
 import base64
+import math
 from contextlib import aclosing
 
-from sayso_gateway.errors import ApiError, invalid, over_limit
+from sayso_gateway.errors import ApiError, invalid
 from sayso_gateway.realtime.formats import encode
 from sayso_gateway.realtime.peer import Json, Peer, new_id
 from sayso_gateway.realtime.schemas import Config, Order
+from sayso_gateway.realtime.texts import ResponseText
+from sayso_gateway.voices.speaking import timed_words
 from sayso_proto.v1 import speech_pb2 as pb
 
-_MOST_UNFINISHED = 64
 _DELTA_BYTES = 1 << 15  # of PCM; clients limit the size of a frame
 
 
 class Response:
     def __init__(self, peer: Peer, config: Config, order: Order) -> None:
-        self.id = new_id("resp")
-        self.is_ending = False  # too late to cancel
+        self.id, self.item_id = new_id("resp"), new_id("item")
+        self.text = ResponseText(peer.context.settings.max_text_chars)
+        self.text.add(order.text(), "response.input")
+        if not order.input_stream:
+            if not self.text[:].strip():
+                raise invalid("response.input", "`response.input` has nothing to speak.")
+            self.text.close()
         self._peer = peer
         self._model = peer.context.model(config.model)
         self._order = order
-        self._text = order.text()
-        if len(self._text) > (limit := peer.context.settings.max_text_chars):
-            message = f"The text is over the limit of {limit} characters (--max-text-chars)."
-            raise over_limit("response.input", message)
-        if not self._text.strip():
-            raise invalid("response.input", "`response.input` has nothing to speak.")
-        self._item_id = new_id("item")
+        self._status = "in_progress"
         self._is_audible = False
+        self._sent_samples = 0
+        self._said = 0  # characters in the transcript
         self._done = pb.SynthesisDone()
 
+    @property
+    def is_ending(self) -> bool:
+        """Too late to cancel."""
+        return self._status != "in_progress"
+
+    @property
+    def sent_ms(self) -> int:
+        return math.ceil(1000 * self._sent_samples / self._order.audio.output.format.sample_rate)
+
     async def announce(self) -> None:
-        await self._peer.send("response.created", response=self._shown("in_progress"))
+        await self._peer.send("response.created", response=self._shown())
 
     async def speak(self) -> None:
         try:
@@ -49,15 +60,18 @@ class Response:
         else:
             await self.end("completed")
 
+    def truncate(self, heard_ms: int) -> None:
+        self._said = min(self._said, self.text.said_by(heard_ms / 1000))
+
     async def end(self, status: str, **details: object) -> None:
-        self.is_ending = True
-        shown = self._shown(status)
+        self._status = status
+        shown = self._shown()
         if self._is_audible:
-            item = self._item("completed" if status == "completed" else "incomplete", spoken=True)
+            item, transcript = self.item(), self._transcript()
             await self._send_part("response.output_audio.done")
-            await self._send_part("response.output_audio_transcript.done", transcript=self._text)
+            await self._send_part("response.output_audio_transcript.done", transcript=transcript)
             await self._send_part(
-                "response.content_part.done", part={"type": "audio", "transcript": self._text}
+                "response.content_part.done", part={"type": "audio", "transcript": transcript}
             )
             await self._peer.send("response.output_item.done", response_id=self.id, output_index=0, item=item)
             shown["output"] = [item]
@@ -66,56 +80,78 @@ class Response:
         shown["status_details"] = {"type": status, **details} if details else None
         await self._peer.send("response.done", response=shown)
 
+    def item(self) -> Json:
+        content = {"type": "output_audio", "transcript": self._transcript()}
+        return {
+            "id": self.item_id,
+            "object": "realtime.item",
+            "type": "message",
+            "status": self._status if self._status in ("in_progress", "completed") else "incomplete",
+            "role": "assistant",
+            "content": [content] if self._is_audible else [],
+        }
+
     async def _stream(self) -> None:
-        context, output = self._peer.context, self._order.audio.output
+        context, order, output = self._peer.context, self._order, self._order.audio.output
         request = pb.SynthesizeRequest(
             model=self._model,
-            text=self._text,
+            text="" if order.input_stream else self.text[:],
             voice=output.voice,
             speed=output.speed,
-            instructions=self._order.instructions,
+            seed=None if order.seed is None else order.seed % 2**64,
+            language=order.language,
+            instructions=order.instructions,
             pronunciations=context.pronunciations,
             sample_rate=output.format.sample_rate,
+            word_times=True,
+            literal=order.literal,
         )
-        async with aclosing(await context.speaker.speak(request, self._peer.origin)) as replies:
+        pieces = self.text.pieces if order.input_stream else None
+        async with aclosing(await context.speaker.speak(request, self._peer.origin, pieces)) as replies:
             async for reply in replies:
                 if not self._is_audible:
                     await self._begin()
-                pcm, self._done = reply.audio.pcm, reply.done
-                for start in range(0, len(pcm), _DELTA_BYTES):
-                    audio = encode(output.format, pcm[start : start + _DELTA_BYTES])
-                    await self._send_part(
-                        "response.output_audio.delta", delta=base64.b64encode(audio).decode()
-                    )
+                self._done = reply.done
+                await self._send_audio(reply)
+        await self._transcribe_to(len(self.text))
 
     async def _begin(self) -> None:
-        item = self._item("in_progress", spoken=False)
-        await self._peer.send("response.output_item.added", response_id=self.id, output_index=0, item=item)
+        await self._peer.send(
+            "response.output_item.added", response_id=self.id, output_index=0, item=self.item()
+        )
         self._is_audible = True
         await self._send_part("response.content_part.added", part={"type": "audio", "transcript": ""})
-        await self._send_part("response.output_audio_transcript.delta", delta=self._text)
+
+    async def _send_audio(self, reply: pb.SynthesizeResponse) -> None:
+        form, pcm = self._order.audio.output.format, reply.audio.pcm
+        self.text.add_times(reply.words)
+        notes: Json = {"words": timed_words(reply.words)} if reply.words and self._order.word_times else {}
+        for start in range(0, len(pcm) or len(reply.words), _DELTA_BYTES):  # times may come without audio
+            if (piece := pcm[start : start + _DELTA_BYTES]) or notes:
+                delta = base64.b64encode(encode(form, piece)).decode()
+                await self._send_part("response.output_audio.delta", delta=delta, **notes)
+            self._sent_samples, notes = self._sent_samples + len(piece) // 2, {}
+            await self._transcribe_to(self.text.said_by(self.sent_ms / 1000))
+
+    async def _transcribe_to(self, place: int) -> None:
+        if delta := self.text[self._said : place]:
+            self._said = place
+            await self._send_part("response.output_audio_transcript.delta", delta=delta)
+
+    def _transcript(self) -> str:
+        return self.text[: self._said]
 
     async def _send_part(self, kind: str, **fields: object) -> None:
         await self._peer.send(
-            kind, response_id=self.id, item_id=self._item_id, output_index=0, content_index=0, **fields
+            kind, response_id=self.id, item_id=self.item_id, output_index=0, content_index=0, **fields
         )
 
-    def _item(self, status: str, *, spoken: bool) -> Json:
-        return {
-            "id": self._item_id,
-            "object": "realtime.item",
-            "type": "message",
-            "status": status,
-            "role": "assistant",
-            "content": [{"type": "output_audio", "transcript": self._text}] if spoken else [],
-        }
-
-    def _shown(self, status: str) -> Json:
+    def _shown(self) -> Json:
         output = self._order.audio.output
         return {
             "id": self.id,
             "object": "realtime.response",
-            "status": status,
+            "status": self._status,
             "output": [],
             "output_modalities": ["audio"],
             "audio": {"output": {"format": output.format.shown(), "voice": output.voice}},
@@ -125,41 +161,3 @@ class Response:
 
 def _reason(error: ApiError) -> Json:
     return {name: value for name, value in error.envelope()["error"].items() if name != "param"}
-
-
-class Responder:
-    def __init__(self, peer: Peer) -> None:
-        self._peer = peer
-        self._unfinished: dict[Response, asyncio.Task[None]] = {}
-        self._in_order = asyncio.Lock()
-
-    async def create(self, config: Config, given: Json) -> None:
-        response = Response(self._peer, config, Order.within(config, given))
-        if len(self._unfinished) >= _MOST_UNFINISHED:
-            message = f"A socket may have {_MOST_UNFINISHED} unfinished responses. Wait for `response.done`."
-            raise ApiError(429, message, code="overloaded", retry=True)
-        await response.announce()
-        self._unfinished[response] = task = self._peer.start(self._speak(response))
-        task.add_done_callback(lambda _: self._unfinished.pop(response))
-
-    async def cancel(self, response_id: object) -> None:
-        """Without an id, all of them: whoever interrupts does not want the next sentence either."""
-        chosen = {
-            response: task
-            for response, task in self._unfinished.items()
-            if response_id in (None, response.id) and not response.is_ending
-        }
-        if not chosen:
-            raise ApiError(400, "There is no such response in progress.", code="response_cancel_not_active")
-        for task in chosen.values():
-            task.cancel()
-        await asyncio.wait([self._peer.start(self._end_cancelled(chosen))])
-
-    async def _end_cancelled(self, chosen: dict[Response, asyncio.Task[None]]) -> None:
-        await asyncio.wait(chosen.values())
-        for response in chosen:
-            await response.end("cancelled", reason="client_cancelled")
-
-    async def _speak(self, response: Response) -> None:
-        async with self._in_order:
-            await response.speak()

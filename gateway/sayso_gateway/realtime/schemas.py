@@ -55,12 +55,13 @@ class Part(BaseModel):
         return {name: value for name, value in given.items() if value is not None or name == "turn_detection"}
 
     @classmethod
-    def parse(cls, given: Json, param: str) -> Self:
+    def parse(cls, given: Json, *path: str) -> Self:
+        """`path` leads to `given` within its event."""
         try:
             return cls.model_validate(given)
         except ValidationError as error:
             fault = error.errors()[0]
-            place = ".".join([param, *(str(part)[:40] for part in fault["loc"])])
+            place = ".".join([*path, *(str(part)[:40] for part in fault["loc"])])
             raise invalid(place, f"`{place}`: {fault['msg'].removeprefix('Value error, ')}.") from None
 
 
@@ -180,9 +181,12 @@ def nested_transcription(**fields: Any) -> Json:
     return {"audio": {"input": {"transcription": fields}}}
 
 
+_Text = Annotated[str, BeforeValidator(whole_characters)]
+
+
 class Content(Part):
     type: Name
-    text: Annotated[str, BeforeValidator(whole_characters)] = ""
+    text: _Text = ""
 
 
 class Message(Part):
@@ -201,6 +205,12 @@ class Order(Part):
     instructions: Advice = ""
     audio: Audio = Audio()
     metadata: Annotated[dict[_Note, _Note], Field(max_length=16)] | None = None
+    # These are Sayso's own.
+    input_stream: bool = False  # more text follows, in `input_text` events
+    language: Name = ""
+    seed: int | None = Field(None, ge=-(2**63), lt=2**64)
+    literal: bool = False
+    word_times: bool = False
 
     @classmethod
     def within(cls, config: Config, given: Json) -> "Order":
@@ -211,6 +221,8 @@ class Order(Part):
 
     def text(self) -> str:
         if not self.input:
+            if self.input_stream:
+                return ""
             raise needs_chat_model("response.input", "A response with no `input`")
         roles = {message.role if message.type == "message" else "" for message in self.input}
         if roles not in ({"user"}, {"assistant"}):
@@ -219,6 +231,28 @@ class Order(Part):
         if any(part.type not in ("input_text", "output_text", "text") for part in parts):
             raise needs_chat_model("response.input", "Input other than text")
         return "\n\n".join(part.text for part in parts)
+
+
+class Piece(Part):
+    text: _Text
+
+
+class Truncation(Part):
+    item_id: Name
+    content_index: Literal[0] = 0
+    audio_end_ms: int = Field(ge=0)
+
+
+class Expiry(Part):
+    anchor: Literal["created_at"] = "created_at"
+    seconds: int = Field(600, ge=10, le=7200)
+
+
+class SecretOrder(Part):
+    """What a client secret is for, and how long it lasts."""
+
+    expires_after: Expiry = Expiry()
+    session: Json = {}
 
 
 def _refuse_chat(given: Json, param: str) -> None:

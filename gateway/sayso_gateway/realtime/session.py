@@ -6,17 +6,18 @@ import json
 from collections.abc import Mapping
 
 from sayso_common.choices import choices
+from sayso_gateway.context import Context
 from sayso_gateway.errors import ApiError, invalid
 from sayso_gateway.realtime.listening import Listener
 from sayso_gateway.realtime.peer import Json, Peer, new_id
-from sayso_gateway.realtime.responses import Responder
-from sayso_gateway.realtime.schemas import Config, needs_chat_model, nested_transcription
+from sayso_gateway.realtime.responder import Responder
+from sayso_gateway.realtime.schemas import Config, Piece, Truncation, needs_chat_model, nested_transcription
 from sayso_proto.v1 import speech_pb2 as pb
 
-_CONVERSATION_EVENTS = [f"conversation.item.{verb}" for verb in ("create", "delete", "retrieve", "truncate")]
 _EVENTS = (
     "session.update, input_audio_buffer.append, input_audio_buffer.commit, input_audio_buffer.clear, "
-    "response.create and response.cancel"
+    "response.create, response.cancel, input_text.append, input_text.flush, input_text.commit, "
+    "conversation.item.truncate and conversation.item.retrieve"
 )
 
 
@@ -28,14 +29,18 @@ class Session:
         self._listener = Listener(peer)
         self._responder = Responder(peer)
 
-    async def open(self, query: Mapping[str, str]) -> None:
-        """The URL's model is the one that listens or the one that speaks, as it is able."""
+    async def open(self, query: Mapping[str, str], granted: Json) -> None:
+        """The URL's model is the one that listens or the one that speaks, as it is able.
+
+        What a client secret has `granted` goes over that.
+        """
         context, name = self._peer.context, query.get("model") or None
         is_for_transcription = query.get("intent") == "transcription"
         model = (context.backends.pools.listed() or {}).get(context.model(name or ""))
         listens = pb.CAPABILITY_TRANSCRIPTION in model.capabilities if model else is_for_transcription
         chosen = nested_transcription(model=name) if listens else {"model": name}
         self._update({"type": "transcription" if listens or is_for_transcription else "realtime", **chosen})
+        self._update(granted)
         await self._show("session.created")
 
     async def serve(self) -> None:
@@ -65,34 +70,49 @@ class Session:
                 await self._responder.create(self._config, _object(event.get("response") or {}, "response"))
             case "response.cancel":
                 await self._responder.cancel(event.get("response_id"))
-            case _ if kind in _CONVERSATION_EVENTS:
+            case "input_text.append":
+                self._responder.open_text(event.get("response_id")).add(Piece.parse(event).text, "text")
+            case "input_text.flush":
+                self._responder.open_text(event.get("response_id")).flush()
+            case "input_text.commit":
+                self._responder.open_text(event.get("response_id")).close()
+            case "conversation.item.truncate":
+                await self._responder.truncate(Truncation.parse(event))
+            case "conversation.item.retrieve":
+                await self._responder.retrieve(event.get("item_id"))
+            case "conversation.item.create" | "conversation.item.delete":
                 raise needs_chat_model("type", "Keeping a conversation")
             case _:
                 message = f"There is no event {kind!r:.80}. There are {_EVENTS}."
                 raise ApiError(400, message, code="unknown_event", param="type")
 
     def _update(self, changes: Json) -> None:
-        old, new = self._config, self._config.updated(changes)
-        if new.model != old.model:
-            self._require(new.model, pb.CAPABILITY_SYNTHESIS, "session.model")
-        if (name := new.audio.input.transcription.model) != old.audio.input.transcription.model:
-            self._require(name, pb.CAPABILITY_TRANSCRIPTION, "session.audio.input.transcription.model")
-        self._config = new
-
-    def _require(self, name: str, capability: int, param: str) -> None:
-        """Goes by the backends' lists, since a call would load the model. Hub ids are not listed."""
-        context = self._peer.context
-        if (models := context.backends.pools.listed()) is None or "/" in context.model(name):
-            return
-        able = [each.name for each in models.values() if capability in each.capabilities]
-        found = models.get(context.model(name))
-        if not found or (found.capabilities and found.name not in able):
-            job = "speaks" if capability == pb.CAPABILITY_SYNTHESIS else "transcribes"
-            message = f"There is no model {name!r:.80} that {job}. Choose from: {choices(name, able)}."
-            raise ApiError(404, message, code="model_not_found", param=param)
+        self._config = updated(self._peer.context, self._config, changes)
 
     async def _show(self, kind: str) -> None:
         await self._peer.send(kind, session={"id": self._id, **self._config.shown()})
+
+
+def updated(context: Context, old: Config, changes: Json) -> Config:
+    """The settings after some changes, whose models are checked."""
+    new = old.updated(changes)
+    if new.model != old.model:
+        _require(context, new.model, pb.CAPABILITY_SYNTHESIS, "session.model")
+    if (name := new.audio.input.transcription.model) != old.audio.input.transcription.model:
+        _require(context, name, pb.CAPABILITY_TRANSCRIPTION, "session.audio.input.transcription.model")
+    return new
+
+
+def _require(context: Context, name: str, capability: int, param: str) -> None:
+    """Goes by the backends' lists, since a call would load the model. Hub ids are not listed."""
+    if (models := context.backends.pools.listed()) is None or "/" in context.model(name):
+        return
+    able = [each.name for each in models.values() if capability in each.capabilities]
+    found = models.get(context.model(name))
+    if not found or (found.capabilities and found.name not in able):
+        job = "speaks" if capability == pb.CAPABILITY_SYNTHESIS else "transcribes"
+        message = f"There is no model {name!r:.80} that {job}. Choose from: {choices(name, able)}."
+        raise ApiError(404, message, code="model_not_found", param=param)
 
 
 def _parse(text: str | None) -> Json:
