@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from sayso.client import AsyncClient, Client
     from sayso.types import (
+        FLUSH,
         Progress,
         Reading,
         ReadSentence,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     )
 
 __all__ = [
+    "FLUSH",
     "AsyncClient",
     "Client",
     "Progress",

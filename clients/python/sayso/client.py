@@ -1,13 +1,21 @@
 """The two clients. Each call streams, so `timeout` bounds a silence and never a whole job."""
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, AsyncIterable, Generator, Iterable
 from contextlib import aclosing
 from typing import Self, Unpack
 
 import httpx
 
-from sayso import wire
-from sayso.types import Reading, Recording, SpeechChunk, SpeechOptions, Transcript, TranscriptionOptions
+from sayso import text_stream, wire
+from sayso.types import (
+    Piece,
+    Reading,
+    Recording,
+    SpeechChunk,
+    SpeechOptions,
+    Transcript,
+    TranscriptionOptions,
+)
 from sayso.wire import Item, Json, TranscriptEvent
 
 
@@ -28,13 +36,20 @@ class Client:
     def close(self) -> None:
         self._http.close()
 
-    def speak(self, text: str, **options: Unpack[SpeechOptions]) -> bytes:
+    def speak(self, text: str | Iterable[Piece], **options: Unpack[SpeechOptions]) -> bytes:
         """The whole audio; mp3 unless `response_format` says otherwise."""
         return b"".join(chunk.audio for chunk in self.stream_speech(text, **options))
 
-    def stream_speech(self, text: str, **options: Unpack[SpeechOptions]) -> Generator[SpeechChunk]:
-        """The audio as it is made. Closing the generator stops the work."""
-        yield from self._stream(wire.speech_request(text, options), wire.SpeechReader)
+    def stream_speech(
+        self, text: str | Iterable[Piece], **options: Unpack[SpeechOptions]
+    ) -> Generator[SpeechChunk]:
+        """The audio as it is made. Closing the generator stops the work.
+
+        The text may come in any pieces, such as an LLM's tokens. They are read on another thread.
+        """
+        if not isinstance(text, str):
+            return text_stream.speak(self._http, text, options)
+        return self._stream(wire.speech_request(text, options), wire.SpeechReader)
 
     def reading(self, text: str, **options: Unpack[SpeechOptions]) -> Reading:
         """How `speak` would read the text, sentence by sentence."""
@@ -119,10 +134,16 @@ class AsyncClient:
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def speak(self, text: str, **options: Unpack[SpeechOptions]) -> bytes:
+    async def speak(
+        self, text: str | Iterable[Piece] | AsyncIterable[Piece], **options: Unpack[SpeechOptions]
+    ) -> bytes:
         return b"".join([chunk.audio async for chunk in self.stream_speech(text, **options)])
 
-    def stream_speech(self, text: str, **options: Unpack[SpeechOptions]) -> AsyncGenerator[SpeechChunk]:
+    def stream_speech(
+        self, text: str | Iterable[Piece] | AsyncIterable[Piece], **options: Unpack[SpeechOptions]
+    ) -> AsyncGenerator[SpeechChunk]:
+        if not isinstance(text, str):
+            return text_stream.speak_async(self._http, text, options)
         return self._stream(wire.speech_request(text, options), wire.SpeechReader)
 
     async def reading(self, text: str, **options: Unpack[SpeechOptions]) -> Reading:

@@ -2,10 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from os import PathLike
-from typing import IO, Literal, TypedDict
+from typing import IO, Final, Literal, TypedDict
 
 Recording = str | PathLike[str] | bytes | IO[bytes]
+
+
+class Control(Enum):
+    FLUSH = "Speak all that has come, whether or not its sentence is finished."
+
+
+FLUSH: Final = Control.FLUSH
+Piece = str | Control | None  # Of a text that is still being written. None stands for no text.
 
 
 class SaysoError(Exception):

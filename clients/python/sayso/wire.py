@@ -212,6 +212,9 @@ class EventReader(Generic[Item]):
             event = json.loads(line.removeprefix("data: "))
         except ValueError:
             raise self._incomplete() from None
+        return self.take(event)
+
+    def take(self, event: Json) -> Item | None:
         if event.get("error"):
             raise _failure(event["error"], self._response)
         self._done |= event["type"].endswith(".done")
