@@ -8,6 +8,7 @@ import itertools
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +25,14 @@ FRAME_SECONDS = 0.08
 UNSEEN = ("".join(letters).title() for letters in itertools.product("bdfgklmnprst", "aeiou", repeat=2))
 
 
-def crowd(server, encoding, streams, requests):
+def crowd(say, streams, requests, frame_seconds=FRAME_SECONDS, text=TEXT):
     """Clients start together, and each sends its next request when its last has ended."""
-    texts = [[TEXT.format(next(UNSEEN)) for _ in range(requests)] for _ in range(streams)]
+    texts = [[text.format(next(UNSEEN)) for _ in range(requests)] for _ in range(streams)]
     began = time.perf_counter()
     with ThreadPoolExecutor(streams) as pool:
-        clients = pool.map(lambda own: [timed(server, text, encoding) for text in own], texts)
+        clients = pool.map(lambda own: list(map(say, own)), texts)
         first, factor, gap, frames = np.concatenate(list(clients)).T
-    rate = frames.sum() * FRAME_SECONDS / (time.perf_counter() - began)
+    rate = frames.sum() * frame_seconds / (time.perf_counter() - began)
     return (
         f"{rate:5.1f} s of audio a second, time/audio {np.median(factor):.3f}, "
         f"first audio {np.median(first) * 1000:.0f} ms (worst {first.max() * 1000:.0f}), "
@@ -47,10 +48,9 @@ def measure(path, home, flags, options):
         voice = server.stub.EncodeVoice(
             pb.EncodeVoiceRequest(model="qwen", sample=audio, transcript=TRANSCRIPT)
         )
+        say = partial(timed, server, encoding=voice.encoding)
         for streams, run in itertools.product(options.streams, range(1, options.runs + 1)):
-            print(
-                f"{streams:2} streams, run {run}: {crowd(server, voice.encoding, streams, options.requests)}"
-            )
+            print(f"{streams:2} streams, run {run}: {crowd(say, streams, options.requests)}")
         used = sum(group.resident_bytes + group.working_bytes for group in server.groups().values())
         print(f"{used / 1e6:.0f} MB of the budget in use")
 

@@ -1,6 +1,6 @@
 """S2 Pro at its real size on an NVIDIA GPU, over gRPC: random weights, fixed frames, a 10 s cloned voice.
 
-python -m benchmarks.s2_pro [--only speed cold phases budget] [flags of `sayso backend`]
+python -m benchmarks.s2_pro [--only speed streams cold phases budget] [flags of `sayso backend`]
 
 Memory is the driver's figure for the whole card, less what was in use before (needs `nvidia-ml-py`).
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.batching import crowd
 from benchmarks.device import MIB, _gpu, peak_of
 from benchmarks.qwen3_tts import BACKEND, OPENINGS, TRANSCRIPT
 from sayso_backend.engine.dtypes import DType
@@ -23,6 +24,7 @@ from tests.s2_pro.weights import REAL, write_model
 from tests.support.processes import eventually
 from tests.support.servers import started
 
+FRAME_SECONDS = 2048 / 44100
 TEXTS = [f"{word} carry sand from the mountains to the sea." for word in OPENINGS.split()]
 LONG_TEXT = " ".join(f"{word} carry {load}." for word in OPENINGS.split()[:10] for load in ("sand", "silt"))
 PROMPT = "system user assistant convert the provided text to speech reference following Text Speech speaker"
@@ -86,6 +88,16 @@ class Runs:
                 memory = f"{group.resident_bytes / 1e6:.0f} + {group.working_bytes / 1e6:.0f} MB"
                 print(f"{name}: {memory} {group.note}")
 
+    def streams(self):
+        def say(text):
+            first, factor, gap, frames = self.timed(server, text)
+            return first / 1000, factor, gap / 1000, frames
+
+        with self.backend(DType.Q8_0, "--pin", "s2") as server:
+            for run in range(1, 4):
+                figures = crowd(say, 16, 2, FRAME_SECONDS, "{} carry sand from the mountains to the sea.")
+                print(f"16 streams, run {run}: {figures}")
+
     def cold(self):
         """The worker is up and has the file open, but nothing is on the device."""
         with self.backend(DType.Q8_0, "--keep-warm", 0) as server:
@@ -119,7 +131,7 @@ class Runs:
 
 
 def main():
-    names = ["speed", "cold", "phases", "budget"]
+    names = ["speed", "streams", "cold", "phases", "budget"]
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--only", nargs="+", choices=names, default=names)
     parser.add_argument("--folder", type=Path, help="where to keep the models between runs")

@@ -23,7 +23,7 @@ TINY = {
 _BLANK_SHARE = {"ctc": 0.4, "rnnt": 0.7, "tdt": 0.25}
 
 
-def random_model(head, vocabulary=64, predictor=32, predictor_layers=2, **encoder):
+def random_model(head, vocabulary=64, predictor=32, predictor_layers=2, centred=True, **encoder):
     """`vocabulary` does not count the blank."""
     fields = {"encoder_config": TINY | encoder, "vocab_size": vocabulary + 1, "pad_token_id": vocabulary}
     if head != "ctc":
@@ -46,7 +46,8 @@ def random_model(head, vocabulary=64, predictor=32, predictor_layers=2, **encode
         model.generation_config.suppress_tokens = (
             list(range(vocabulary + 1, len(model.joint.head.bias))) or None
         )
-    _centre(model, head)
+    if centred:
+        _centre(model, head)
     return model
 
 
@@ -136,17 +137,17 @@ def our_stages(model, samples):
             encoder.blocks = blocks
         heard = await model.listen(hold, samples)
         arrays["encoder"] = heard.audio
-        return await model.head.decode(_Recording(hold, model.head.logits, logits), heard.audio, Task())
+        return await model.head.decode(_Recording(hold, model.head, logits), heard.audio, Task())
 
     emissions = run(model, work, threads=1).emissions
     return Stages(arrays | {"logits": np.concatenate(logits)}, [(e.token, e.start) for e in emissions])
 
 
 class _Recording:
-    """A hold that keeps the results of one of the graphs run under it."""
+    """A hold that keeps the logits behind each choice that a head makes under it."""
 
-    def __init__(self, hold, function, results):
-        self._hold, self._function, self._results = hold, function, results
+    def __init__(self, hold, head, results):
+        self._hold, self._head, self._results = hold, head, results
 
     @asynccontextmanager
     async def lease(self, *target):
@@ -154,9 +155,9 @@ class _Recording:
             compute = lease.run
 
             async def recording(function, *arguments, **options):
-                outputs = await compute(function, *arguments, **options)
-                self._results += outputs if function == self._function else []
-                return outputs
+                if function == self._head.choose:
+                    self._results += await compute(self._head.logits, *arguments)
+                return await compute(function, *arguments, **options)
 
             lease.run = recording
             yield lease

@@ -1,18 +1,25 @@
 """Every stage against transformers, on small random weights."""
 
+import asyncio
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
+from sayso_backend.capabilities import Task
+from sayso_backend.engine.graph import Graph
+from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers import conformer, fast_conformer, relative_attention, subsampling
 from sayso_backend.models.parakeet import ctc, transducer
 from sayso_backend.models.parakeet import model as family
+from tests.batching.support import together
 from tests.parakeet.reference import errors, our_stages, their_stages
 from tests.parakeet.support import VERSION_3, sound, transcribe, with_local_attention
-from tests.support.engines import open_model, run
+from tests.support.engines import distance, open_model, run
 
 TOLERANCE = 1e-4
 # In positions. Up to the last of these, both blocks share a graph.
@@ -41,7 +48,7 @@ def test_it_agrees_on_a_full_window(made, extra):
 
 
 @pytest.mark.parametrize(("head", "sizes"), [("rnnt", {"predictor_layers": 1}), ("tdt", VERSION_3)])
-@pytest.mark.parametrize("frames", [8 * transducer.CHUNK, 8 * transducer.CHUNK + 25])
+@pytest.mark.parametrize("frames", [2048, 2073])
 def test_transducers_agree(made, head, sizes, frames):
     tokens, starts = zip(*check(*made(head, **sizes), sound(frames)), strict=True)
     assert len(set(tokens)) > 5
@@ -64,7 +71,7 @@ def test_local_attention_is_attention_within_a_band(made, tmp_path, frames):
 @pytest.mark.parametrize("head", ["ctc", "tdt"])
 def test_chunked_equals_unchunked(made, monkeypatch, head):
     def with_chunks_of(size):
-        for module in (subsampling, ctc, transducer):
+        for module in (subsampling, ctc):
             monkeypatch.setattr(module, "CHUNK", size)
         monkeypatch.setattr(relative_attention, "TILE", size)
         monkeypatch.setattr(fast_conformer, "GRAPH_WORK", 4 * size)
@@ -76,6 +83,37 @@ def test_chunked_equals_unchunked(made, monkeypatch, head):
     whole = with_chunks_of(1000)
     assert max(errors(chunked, whole).values()) < 1e-5
     assert chunked.tokens == whole.tokens != []
+
+
+@pytest.mark.parametrize(("head", "sizes"), [("rnnt", {"predictor_layers": 1}), ("tdt", VERSION_3)])
+def test_windows_in_a_gpus_batches_give_what_each_does_alone(made, monkeypatch, head, sizes):
+    model, counts = open_model(made(head, **sizes)[1]), []
+    windows = [sound(frames) for frames in (470, 9, 333, 480, 481)]
+    alone = [(run(model, partial(model.listen, samples=each)), transcribe(model, each)) for each in windows]
+
+    async def request(samples, hold):
+        mel = fast_conformer.log_mel(samples, model.config.encoder.mels)
+        async with hold.lease(model.groups[0], "prefill") as lease:
+            heard = family.Heard(await model.encoder.batched(lease, mel), len(samples) / 16000)
+        await all_heard.wait()
+        return heard, await model.write(hold, heard, Task(), None)
+
+    async def always_stacked(stacker, lease, *inputs, optional):
+        return await stacker._batcher.submit(lease, (inputs, optional), inputs[0].shape)
+
+    def trace(group, function, arguments):
+        counts.append(len(arguments[0]) if function in (model.encoder._batch, model.head.choose) else 0)
+        return Graph(function, arguments, on_cpu=False, exact=True)
+
+    all_heard = asyncio.Barrier(len(windows))
+    monkeypatch.setattr(Stacker, "run", always_stacked)
+    monkeypatch.setattr(WeightGroup, "trace", trace)
+    results = together(model, [partial(request, each) for each in windows], threads=1, parallel=8)
+    for (heard, transcript), (own, expected) in zip(results, alone, strict=True):
+        assert distance(heard.audio, own.audio) < TOLERANCE
+        assert transcript.written == expected.written
+        assert transcript.avg_logprob == pytest.approx(expected.avg_logprob, abs=1e-3)
+    assert {4, 5} <= set(counts)
 
 
 def _then(owner, name, change):

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar, runtime_checkable
 
 from sayso_backend.engine.cache.snapshot_folder import SnapshotFolder
 from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.leases import Hold
 
 Prepared = TypeVar("Prepared")  # what a model's first phase hands to its second
 
@@ -25,6 +26,12 @@ class ModelOptions:
     rollback_depth: int = 4  # steps that state which cannot be trimmed can go back without a replay
     partial_drafts: bool | None = None  # whether `Task.draft` is used; None leaves it to the family
     snapshots: SnapshotFolder | None = None  # where the prefills of stored voices outlive the worker
+
+
+@runtime_checkable
+class WarmsUp(Protocol):
+    async def warm_up(self, hold: Hold) -> None:
+        """Build the graphs that requests will need, for a model that one short request would not prepare."""
 
 
 class Model(Protocol):

@@ -29,6 +29,7 @@ from sayso_backend.layers.transformer import Cached, Transformer
 
 _CPU_PREFILL, _GPU_PREFILL = 64, 256  # positions of one prompt in one graph
 _ABREAST_STEP = 16
+_USUAL_ROWS = 512  # that a segment reserves, at most
 
 
 class Script(Protocol):
@@ -81,7 +82,7 @@ class FrameCache:
 class Generator:
     def __init__(self, network: Network, capacity: int, example: Script, options: ModelOptions) -> None:
         """`capacity` bounds a prompt and its frames together. `example` shows the inputs' shapes."""
-        self.prefills = Prefills(options)
+        self.prefills, self._example = Prefills(options), example
         self.groups = (network.group, *network.group.partners)
         self.pool = KVPool(network.group, network.stack.rows(capacity, DType[options.kv_type.upper()]))
         self.scheduler = Scheduler(self.pool)
@@ -93,6 +94,11 @@ class Generator:
             self._reading, *(np.repeat(row, _GPU_PREFILL, 0) for row in example.prompt(0, 1))
         )
         self.scheduler.expect(self._framing, *example.inputs())
+
+    async def warm_up(self, lease: Lease[Any]) -> None:
+        await self.scheduler.warm_up(lease, self._framing, self._example.inputs(), _USUAL_ROWS)
+        prompt = [np.repeat(row, WIDEST, 0) for row in self._example.prompt(0, 1)]
+        await self.scheduler.warm_up(lease, self._reading, prompt, _USUAL_ROWS)
 
     async def frames(self, lease: Lease[Any], script: Script) -> AsyncGenerator[Array]:
         """Each frame's codes. If there are `script.limit` of them, the speech was cut off."""

@@ -64,6 +64,17 @@ class Streamer:
         self.decoding, self.skimming = Step(decoder.decode, decoder.embed), Step(decoder.skim, decoder.embed)
         self.scheduler.expect(self.decoding, np.zeros((MOST_FRAMES, decoder.codebook_count), np.int32))
 
+    async def warm_up(self, hold: Hold) -> None:
+        """Build the graphs of one stream and of batches."""
+        async with hold.lease_together(*self.generator.targets) as (lease, *_):
+            await self.generator.warm_up(lease)
+        codes = np.zeros((MOST_FRAMES, self.decoder.codebook_count), np.int32)
+        async with hold.lease(self.decoder.pool, "decode") as lease:
+            await self.scheduler.warm_up(lease, self.decoding, [codes[:1]], 256)
+            async with self.stream(lease) as stream:
+                for shift in range(MOST_FRAMES.bit_length()):
+                    await stream.decode(list(codes[: 1 << shift]))
+
     async def draft(self, hold: Hold, take: Take) -> Take:
         if take.codes is None and not hold.fits(self.groups):
             async with hold.lease_together(*self.generator.targets) as (lease, *_):

@@ -1,6 +1,7 @@
 """The Conformer (Gulati et al., 2020), under the tensor names of transcribe.cpp.
 
 Sequences are `[width, length]`, padded to a bucket. `present` is `[1, length]`: 1, or 0 for padding.
+Several may lie end to end, with padding between them, and `present` is then `[1, length, sequences]`.
 Each bias and activation is the only reader of its operand, so ggml's allocator computes it in place.
 """
 
@@ -81,7 +82,7 @@ class Convolution:
     def __call__(self, x: Tensor, present: Tensor, norm: LayerNorm) -> Tensor:
         """`x` plus the module's output."""
         taps, then = x.graph.read(self.taps).permute(2, 0, 1), self._batch_norm(x)
-        gated = Before(Activation.GLU, present=present)(self.up(x, before=norm.then()))
+        gated = Before(Activation.GLU, present=present.reshape(1, -1))(self.up(x, before=norm.then()))
         return self.down(depthwise(gated, taps, then) or then(gated.depthwise(taps)), after=plus(x))
 
     def _batch_norm(self, x: Tensor) -> Before:

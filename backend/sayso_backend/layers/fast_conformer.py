@@ -9,10 +9,16 @@ from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kv_cache import bucket
-from sayso_backend.engine.leases import Lease
+from sayso_backend.engine.leases import Lease, NoRoom
+from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.conformer import ConformerBlock, Shape
-from sayso_backend.layers.relative_attention import RelativeAttention, offset_rows, offset_table
+from sayso_backend.layers.relative_attention import (
+    RelativeAttention,
+    offset_rows,
+    offset_table,
+    offset_table_in,
+)
 from sayso_backend.layers.spectrogram import mel_filters, mel_power
 from sayso_backend.layers.subsampling import FACTOR, Subsampling
 
@@ -21,6 +27,7 @@ SECONDS_PER_POSITION = FACTOR * HOP / SAMPLE_RATE
 
 # Positions times blocks in one graph. Between graphs, another request can have the compute buffer.
 GRAPH_WORK = 4096
+BATCH_POSITIONS, _BATCH_STEP = 6144, 64  # on a GPU: of the windows of one graph, and what each is padded to
 
 
 @dataclass(frozen=True)
@@ -63,9 +70,36 @@ class FastConformer:
         inputs = [np.broadcast_to(np.float32(0), each) for each in rows]
         for span in self._spans(length)[:1] + self._spans(length)[-1:]:  # they may be on different devices
             weights.group.expect(self._through, span, *inputs)
+        self._stacker = Stacker(self._batch, BATCH_POSITIONS * FACTOR)
 
     async def __call__(self, lease: Lease[None], mel: Floats) -> Floats:
         """`(frames, mels)` to `(positions, width)`."""
+        if lease.group.placement.device.is_cpu or lease.group.is_split or self.config.reach is not None:
+            return await self._in_parts(lease, mel)
+        return await self.batched(lease, mel)
+
+    async def batched(self, lease: Lease[None], mel: Floats) -> Floats:
+        """In one graph, with whichever other windows are ready, if the budget has room."""
+        positions = -(-len(mel) // FACTOR)
+        length = bucket(
+            positions + max(1, self.config.shape.taps // 2), _BATCH_STEP
+        )  # no tap reaches the next
+        bordered = np.pad(mel, ((1, length * FACTOR - len(mel) - 1), (1, 1)))
+        present = [
+            (np.arange(0, length * FACTOR, each) < len(mel)).astype(np.float32)[:, None] for each in (2, 4, 8)
+        ]
+        try:
+            return (await self._stacker.run(lease, bordered, *present, optional=True))[:positions]
+        except NoRoom:
+            return await self._in_parts(lease, mel)
+
+    def _batch(self, graph: Graph, mel: Tensor, *present: Tensor) -> Tensor:
+        x = self.subsampling.whole(mel, present[:2])
+        x = x * math.sqrt(x.width) if self.config.scales_input else x
+        offsets = offset_table_in(graph, present[2].length, x.width)
+        return self._through(graph, range(len(self.blocks)), x, offsets, present[2])
+
+    async def _in_parts(self, lease: Lease[None], mel: Floats) -> Floats:
         x = await self.subsampling(lease, mel)
         positions, width = x.shape
         if self.config.scales_input:

@@ -8,11 +8,13 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kernels.attention import attend_by_offset
-from sayso_backend.engine.tensor import Tensor
+from sayso_backend.engine.ops.signal import repeat
+from sayso_backend.engine.tensor import Tensor, Tracer
 from sayso_backend.layers.attention import merge_heads, split_heads
 from sayso_backend.layers.conformer import Projection, Shape, overwrite
 
 TILE = 128  # queries
+_MOST_UNTILED = 512  # on a GPU
 _HIDDEN = 2.0**30  # taken from a score. It is finite, since a padded query may see no key at all
 
 
@@ -31,6 +33,14 @@ def offset_table(length: int, width: int, reach: int | None) -> Floats:
     return table
 
 
+def offset_table_in(graph: Tracer, length: int, width: int) -> Tensor:
+    """`offset_table` for every key in reach, made on the device."""
+    rates = np.repeat(1e4 ** -(np.arange(0, width, 2) / width), 2).astype(np.float32)
+    offsets = graph.constant(np.arange(length - 1, -length - 1, -1, dtype=np.float32)[:, None])
+    quarter_turns = graph.constant(np.tile(np.float32([0, np.pi / 2]), width // 2))  # cosines
+    return (repeat(offsets, width) * graph.constant(rates) + quarter_turns).sin()
+
+
 class RelativeAttention:
     """With a `reach`, a query sees only the keys that are at most that far from it."""
 
@@ -45,6 +55,8 @@ class RelativeAttention:
 
     def __call__(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
         """`positions` is an `offset_table`."""
+        if present.shape[2] > 1 or not (x.graph.on_cpu or self.reach or x.length > _MOST_UNTILED):
+            return self._at_once(x, positions, present)
         head, reach = self.head_width, x.length if self.reach is None else self.reach
         queries = self.q(x)
         keys, values, offsets = (
@@ -69,13 +81,30 @@ class RelativeAttention:
 
         return self.out(overwrite(queries, TILE, tile))
 
+    def _at_once(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
+        """For a GPU: a batch of sequences, with no tiles and every key in reach."""
+        head, (_, length, batch, _) = self.head_width, present.shape
+        queries, keys, values = (
+            each(x).reshape(head, -1, length, batch) for each in (self.q, self.k, self.v)
+        )
+        for_keys, for_offsets = ((queries + bias).permute(0, 2, 1) for bias in self.biases)
+        scores = for_keys.project(keys.permute(0, 2, 1), precise=True)
+        scores += self._by_offset(for_offsets, split_heads(self.offsets(positions), head), length - 1, length)
+        chances = (scores + present.affine(_HIDDEN, -_HIDDEN).reshape(length, 1, 1, batch)).softmax(
+            head**-0.5
+        )
+        mixed = chances.project(values.permute(2, 0, 1).contiguous(), precise=True)
+        return self.out(mixed.permute(0, 2, 1).reshape(x.width, -1))
+
     def _by_offset(self, asking: Tensor, offsets: Tensor, largest: int, seen: int) -> Tensor:
-        """Scores `[seen, queries, heads]`, where the last query's offset to the first key is `largest`."""
-        _, count, heads, _ = asking.shape
+        """Scores `[seen, queries, heads, batch]`, if the last query is `largest` after the first key."""
+        _, count, heads, batch = asking.shape
         span = seen + count  # one more than there are offsets, which keeps the size a round one
         scores = asking.project(offsets.narrow(1, offsets.length // 2 - 1 - largest, span), precise=True)
         if self.reach is not None:
             too_far = abs(largest - np.arange(span)) > self.reach
             scores -= asking.graph.constant(too_far * np.float32(_HIDDEN))
         # Each query's offsets begin one earlier in its row than those of the query before.
-        return scores.strided((seen, count, heads), (span - 1, span * count), count - 1)
+        return scores.strided(
+            (seen, count, heads, batch), (span - 1, span * count, span * count * heads), count - 1
+        )

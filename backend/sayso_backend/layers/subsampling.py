@@ -1,5 +1,7 @@
 """FastConformer's front: strided convolutions over time and frequency, which turn 8 mel frames into one."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sayso_backend.engine.dtypes import Floats
@@ -51,6 +53,14 @@ class Subsampling:
             frames = mel[(start - context) * FACTOR : (start + CHUNK) * FACTOR]
             (x[start : start + CHUNK],) = await lease.run(self._chunk, np.pad(frames, 1), context)
         return x
+
+    def whole(self, mel: Tensor, present: Sequence[Tensor]) -> Tensor:
+        """For a GPU: windows end to end, each within a border of zeros. `present` blanks the padding."""
+        last = mel.graph.constant(np.zeros((1, mel.width), np.float32))
+        x = Before(_RELU, shift=self.bias).plain(self._by_patches(mel.reshape(mel.width, -1).concat(last, 1)))
+        for stage, steps in zip(self.stages, present, strict=True):
+            x = stage(x * steps.reshape(1, 1, -1))
+        return self.out(x.permute(1, 0).reshape(-1, x.shape[2]))
 
     def _chunk(self, graph: Graph, mel: Tensor, context: int) -> Tensor:
         """From frames within a border of zeros. The first `context` positions are left out."""

@@ -186,6 +186,12 @@ class Policy(Generic[B]):
                 self._load(block, plan)
         return plan
 
+    def shrink_idle(self) -> Plan[B]:
+        plan: Plan[B] = Plan()
+        for block in self._idle_borrowers():
+            self._shrink(block, plan)
+        return plan
+
     def dismiss(self, blocks: Collection[B]) -> Plan[B]:
         """Unpin blocks that nobody holds, and evict them. One that is still loading expires as usual."""
         plan: Plan[B] = Plan()

@@ -77,6 +77,10 @@ class Residency:
             return True
         return (more <= 0 or self._has_room(more)) and self.policy.borrow(block, more)
 
+    def shrink_idle(self) -> None:
+        """Take back all that is borrowed and not in use."""
+        self._carry_out(self.policy.shrink_idle())
+
     def settle(self) -> None:
         """Act on whatever has changed, and wake up when time alone would change something."""
         now = time.monotonic()

@@ -8,23 +8,23 @@ A lone sequence is a batch of one.
 """
 
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from sayso_backend.engine.cache.pool import AUDIO_PAGE, KVPool
-from sayso_backend.engine.cache.rows import RowTable
+from sayso_backend.engine.cache.rows import NO_PAGES, RowTable
 from sayso_backend.engine.cache.snapshot import Snapshot, SnapshotMismatch, layout_of
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.scheduler.batcher import Batcher
 from sayso_backend.engine.scheduler.stages import as_one_graph, run_stages
-from sayso_backend.engine.scheduler.steps import Feed, Step, assemble, example
+from sayso_backend.engine.scheduler.steps import Feed, Step, assemble, example, gpu_width
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.errors import ModelFileError
+from sayso_backend.errors import DeviceError, ModelFileError
 
 # From the encoder's output, each layer's keys and values for cross-attention.
 Project: TypeAlias = Callable[[Tensor], Iterable[tuple[Tensor, Tensor]]]
@@ -57,6 +57,21 @@ class Scheduler:
             finally:
                 for each in list(sequence.family):
                     each.close()
+
+    async def warm_up(self, lease: Lease[Any], step: Step, inputs: Sequence[Array], rows_each: int) -> None:
+        """Build a step's graphs, for batches of sequences that take about so many rows. A CPU's are quick to
+        build and slow to run, so it gets only a lone sequence's."""
+        placement, count = self.pool.placement, len(inputs[0])
+        widths = {min(gpu_width(n), step.most(False) // count) for n in range(1, placement.parallel + 1)}
+        with suppress(DeviceError):  # the budget has no room for more
+            for width in [1] if placement.device.is_cpu else sorted(widths):
+                most = max(width, placement.parallel * step.is_prefill) * rows_each
+                async with self.pool.reserve(lease, most, 0) as (text, _, state):
+                    ends = {self.pool.text.window(end) for end in range(most // 8 + count + 1, most, 128)}
+                    for end in sorted(ends):
+                        rows = text.reserved[: end - 1][-count:]
+                        feed = Feed(0, rows, NO_PAGES, 0, state.reserved, inputs)
+                        await self._run(lease, [(step, feed)] * width)
 
     async def submit(self, lease: Lease[Any], step: Step, feed: Feed) -> list[Array]:
         group, count = self.pool.group, len(feed.inputs[0])

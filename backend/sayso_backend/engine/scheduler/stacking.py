@@ -23,18 +23,20 @@ class Stacker:
         self._most_length = most_length
         self._batcher = Batcher(self._run)
 
-    async def run(self, lease: Lease[Any], *inputs: Array) -> Array:
+    async def run(self, lease: Lease[Any], *inputs: Array, optional: bool = False) -> Array:
+        """An `optional` call raises NoRoom if the budget has no room for it even alone."""
         if lease.group.placement.device.is_cpu or lease.group.is_split:
             return (await lease.run(self._function, *inputs))[0]
         kind = tuple(each.shape for each in inputs)
-        return await self._batcher.submit(lease, inputs, kind, len(inputs[0]) / self._most_length)
+        return await self._batcher.submit(lease, (inputs, optional), kind, len(inputs[0]) / self._most_length)
 
-    async def _run(self, lease: Lease[Any], calls: list[Sequence[Array]]) -> list[Array]:
+    async def _run(self, lease: Lease[Any], calls: list[tuple[Sequence[Array], bool]]) -> list[Array]:
         """In powers of two, so that a few graphs serve every count."""
         results: list[Array] = []
         while left := calls[len(results) :]:
             count = 1 << (len(left).bit_length() - 1)
-            inputs = await lease.hold.on_host(list, map(np.stack, zip(*left[:count], strict=True)))
-            (joined,) = await lease.run(self._function, *inputs, optional=count > 1)
+            parts = zip(*(inputs for inputs, _ in left[:count]), strict=True)
+            inputs = await lease.hold.on_host(list, map(np.stack, parts))
+            (joined,) = await lease.run(self._function, *inputs, optional=count > 1 or left[0][1])
             results += np.split(joined, count)
         return results

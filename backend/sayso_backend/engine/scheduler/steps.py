@@ -92,10 +92,14 @@ def example(pool: KVPool, step: Step, inputs: Sequence[Array]) -> tuple[Any, ...
     return batch, *step.prepare(positions, *inputs)
 
 
+def gpu_width(count: int) -> int:
+    """The size to which a GPU's batch is padded."""
+    return next((width for width in _GPU_WIDTHS if width >= count), bucket(count, WIDEST))
+
+
 def _padded(pool: KVPool, step: Step, count: int) -> int:
     if not pool.group.placement.device.is_cpu:
-        widths = () if step.is_prefill else _GPU_WIDTHS
-        return next((width for width in widths if width >= count), bucket(count, WIDEST))
+        return bucket(count, WIDEST) if step.is_prefill else gpu_width(count)
     if pool.audio.tensors and _CPU_TILE // 2 < count < _CPU_TILE:
         return _CPU_TILE
     return count if count <= 4 or pool.states.tensors else bucket(count, 4 if count <= 16 else 8)

@@ -1,5 +1,7 @@
 """The CTC head: each position names a token or the blank, and a run of one token counts once."""
 
+import math
+
 import numpy as np
 
 from sayso_backend.capabilities import Task
@@ -9,9 +11,9 @@ from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.conformer import Projection
-from sayso_backend.models.parakeet.emissions import Decoded, Emission, best_logprob
+from sayso_backend.models.parakeet.emissions import Decoded, Emission, likeliest
 
-CHUNK = 64  # positions whose logits exist at once
+CHUNK, GPU_CHUNK = 64, 384  # positions whose logits exist at once
 
 
 class Ctc:
@@ -19,21 +21,29 @@ class Ctc:
         self.group = group
         self.blank = blank
         self.head = Projection(group.weights / "head.ctc", 1, width, blank + 1, bias=True)
-        group.expect(self.logits, np.empty((CHUNK, width), np.float32))
+        group.expect(self.choose, np.empty((CHUNK, width), np.float32))
 
     def logits(self, graph: Graph, x: Tensor) -> Tensor:
         return self.head(x)
+
+    def choose(self, graph: Graph, x: Tensor) -> tuple[Tensor, Tensor]:
+        return likeliest(self.logits(graph, x))
 
     async def decode(self, hold: Hold, heard: Floats, task: Task) -> Decoded:
         emissions: list[Emission] = []
         before = self.blank
         async with hold.lease(self.group, "generate") as lease:
-            for start in range(0, len(heard), CHUNK):
-                (logits,) = await lease.run(self.logits, heard[start : start + CHUNK])
-                for at, token in enumerate(logits.argmax(axis=1).tolist(), start):
+            on_cpu = lease.group.placement.device.is_cpu
+            for start in range(0, len(heard), size := CHUNK if on_cpu else GPU_CHUNK):
+                count = len(part := heard[start : start + size])
+                tokens, chances = await lease.run(
+                    self.choose, part if on_cpu else np.pad(part, ((0, size - count), (0, 0)))
+                )
+                self.group.check_numbers(chances)
+                for at, token in enumerate(tokens[:count, 0].tolist(), start):
                     if token == before != self.blank:
                         emissions[-1].end = at + 1
                     elif token != self.blank:
-                        emissions.append(Emission(token, best_logprob(logits[at - start]), at, at + 1))
+                        emissions.append(Emission(token, math.log(chances[at - start, 0]), at, at + 1))
                     before = token
         return Decoded(emissions)

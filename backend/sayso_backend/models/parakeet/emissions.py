@@ -2,10 +2,8 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from sayso_backend.capabilities import DraftCounts
-from sayso_backend.engine.dtypes import Floats
+from sayso_backend.engine.tensor import Tensor
 
 
 @dataclass
@@ -23,5 +21,8 @@ class Decoded:
     drafts: DraftCounts = field(default_factory=DraftCounts)
 
 
-def best_logprob(logits: Floats) -> float:
-    return -float(np.log(np.exp(logits - logits.max()).sum()))
+def likeliest(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """In the graph: each row's best token and its chance, `[1, rows]`."""
+    logits = logits.contiguous()
+    tokens = logits.argmax().reshape(1, -1)
+    return tokens, logits.softmax().pick(tokens)

@@ -51,6 +51,9 @@ class Qwen3Tts:
         self.groups = self.streamer.groups
         self.generator_groups = self.streamer.generator.groups
 
+    async def warm_up(self, hold: Hold) -> None:
+        await self.streamer.warm_up(hold)
+
     def check_style(self, style: Style) -> str:
         self.voice(style)
         return "" if (code := language_code(style.language)) == "auto" else code

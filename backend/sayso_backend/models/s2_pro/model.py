@@ -53,6 +53,9 @@ class S2Pro:
         self.generator_groups = self.streamer.generator.groups
         self.voice_groups = (self.encoder.group,)
 
+    async def warm_up(self, hold: Hold) -> None:
+        await self.streamer.warm_up(hold)
+
     def check_style(self, style: Style) -> str:
         """The model is told no language: it goes by the text."""
         if style.speaker:
