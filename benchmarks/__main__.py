@@ -1,11 +1,12 @@
 """Runs us and each peer in turn, on the same threads, and prints the ratios."""
 
 import argparse
+import os
 import tempfile
 from functools import cached_property
 from pathlib import Path
 
-from benchmarks import footprint, quality, speed
+from benchmarks import footprint, peers, quality, speed
 from sayso_backend.engine.devices.cores import usable_cores
 from tests.support.servers import started
 from tests.support.speech import read_clips
@@ -14,8 +15,10 @@ BENCHMARKS = {
     "clips": speed.clips,
     "joined-base": speed.joined_base,
     "joined-small": speed.joined_small,
+    "parakeet": speed.parakeet,
     "piper": speed.piper,
     "kokoro": speed.kokoro_82m,
+    "busy-core": speed.busy_core,
     "gateway": speed.gateway,
     "piper-quality": quality.piper,
     "kokoro-quality": quality.kokoro_82m,
@@ -32,15 +35,21 @@ class NoRecordings(Exception):
 
 
 class Run:
-    def __init__(self, options, scratch, server):
-        self.home, self.threads, self._speech = options.home, options.threads, options.speech
-        self.scratch, self.server = scratch, server
+    def __init__(self, options, scratch, server, flags):
+        self.home, self.threads, self.brief, self.earlier = (
+            options.home,
+            options.threads,
+            options.brief,
+            options.earlier,
+        )
+        self._speech, self._most_clips = options.speech, options.clips
+        self.scratch, self.server, self.flags = scratch, server, flags
 
     @cached_property
     def clips(self):
         if not (self._speech / "transcripts.tsv").exists():
             raise NoRecordings(f"there are no recordings in {self._speech}; give a folder with --speech")
-        return read_clips(self._speech)
+        return read_clips(self._speech)[: self._most_clips]
 
 
 def plot(ratios, path):
@@ -73,13 +82,23 @@ def main():
         "--home", type=Path, help="a SAYSO_HOME to reuse; by default models are converted afresh"
     )
     parser.add_argument("--threads", type=int, default=usable_cores())
+    parser.add_argument(
+        "--kernels", default="auto", help="as for the server; avx2 also holds CTranslate2 to it"
+    )
+    parser.add_argument("--clips", type=int, help="use only so many of the clips")
+    parser.add_argument("--brief", action="store_true", help="leave out variants and repeated rounds")
+    parser.add_argument(
+        "--earlier", type=Path, help="another checkout, whose Whisper is timed beside Parakeet"
+    )
     parser.add_argument("--plot", type=Path, help="draw the speed ratios into this file")
     options = parser.parse_args()
-    ratios = []
+    if options.kernels == "avx2":
+        os.environ.update(peers.AVX2_ALONE)
+    ratios, flags = [], ("--threads", options.threads, "--kernels", options.kernels, "--keep-warm", 600)
     with tempfile.TemporaryDirectory() as scratch:
         options.home = options.home or Path(scratch)
-        with started("serve", options.home, "--threads", options.threads, "--keep-warm", 600) as server:
-            run = Run(options, Path(scratch), server)
+        with started("serve", options.home, *flags) as server:
+            run = Run(options, Path(scratch), server, flags)
             for name in options.only:
                 try:
                     for result in BENCHMARKS[name](run):

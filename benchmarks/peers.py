@@ -1,7 +1,10 @@
 """The engines that we compare with, each run in this process with the same threads as ours."""
 
 import json
+import subprocess
+import sys
 import unicodedata
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +17,20 @@ from tests.support.piper import draws, onnx_voice, take_noise_as_inputs
 from tests.support.speech import checkpoint
 
 CACHE = Path.home() / ".cache" / "sayso-benchmarks"
+# Holds CTranslate2 and the libraries under it to AVX2. onnxruntime and transcribe-cpp have no such switch.
+AVX2_ALONE = {"CT2_FORCE_CPU_ISA": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+
+# It gets pieces as long as our windows, since its attention grows with the square of the length.
+_TRANSCRIBE_CPP = """
+import sys, pathlib, transcribe_cpp
+from tests.support.speech import decode
+with transcribe_cpp.Model(sys.argv[1], backend="cpu") as model:
+    with model.session(n_threads=int(sys.argv[2])) as session:
+        for path in sys.stdin:
+            samples, piece = decode(pathlib.Path(path.strip()).read_bytes()), 30 * 16000
+            parts = (session.run(samples[at : at + piece]).text for at in range(0, len(samples), piece))
+            print(*parts, flush=True)
+"""
 
 
 @cache
@@ -41,6 +58,21 @@ def whisper(size, threads, batched=False):
     return lambda path: "".join(
         part.text for part in engine.transcribe(str(path), language="en", beam_size=1)[0]
     )
+
+
+@contextmanager
+def transcribe_cpp(model, threads):
+    """From a file's path to its text. It has a process of its own, since its ggml clashes with ours."""
+    command = [sys.executable, "-c", _TRANSCRIBE_CPP, model, str(threads)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def transcribe(path):
+            print(path, file=process.stdin, flush=True)
+            line = process.stdout.readline()
+            assert line, "transcribe-cpp has failed"
+            return line
+
+        yield transcribe
 
 
 def piper(voice, threads, seeded=False):

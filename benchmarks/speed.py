@@ -2,8 +2,13 @@
 
 import http.client
 import json
+import os
+import subprocess
+import sys
 import time
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from timeit import timeit
 
 import httpx
 import numpy as np
@@ -12,10 +17,11 @@ from benchmarks import peers
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.gateway.media import wav
 from tests.support import kokoro
-from tests.support.servers import started
+from tests.support.servers import sayso, started
 from tests.support.speech import SENTENCES, word_error_rate
 
 PIPER_VOICE = "en_US-ljspeech-medium"
+PARAKEET = "parakeet-tdt-0.6b-v3"
 
 
 @dataclass(frozen=True)
@@ -81,39 +87,100 @@ def _recognition(work, ours, peer, times, texts, truths, seconds):
     )
 
 
+def _seconds(clips):
+    return sum(len(clip.samples) for clip in clips) / 16000
+
+
+def _on_clips(run, engines):
+    """What `_recognition` takes after the names."""
+    paths = [clip.path for clip in run.clips]
+    in_turn(engines, paths[:1])
+    return *in_turn(engines, paths), [clip.text for clip in run.clips], _seconds(run.clips)
+
+
+def _recording(run, clips):
+    path = run.scratch / "joined.wav"
+    path.write_bytes(wav(np.concatenate([clip.samples for clip in clips])))
+    return path
+
+
+def _on_recording(run, engines, rounds=1):
+    in_turn(engines, [run.clips[0].path])
+    truths = [" ".join(clip.text for clip in run.clips)] * rounds
+    return *in_turn(engines, [_recording(run, run.clips)] * rounds), truths, rounds * _seconds(run.clips)
+
+
 def clips(run):
-    paths, peer = [clip.path for clip in run.clips], "faster-whisper int8"
-    with started("serve", run.home, "--threads", run.threads, "--full-window", "--keep-warm", 600) as full:
-        engines = {
-            "Whisper base, clips": transcriber(run.server, "whisper-base"),
-            "Whisper base, clips, no voice detection": transcriber(
-                run.server, "whisper-base", chunking_strategy="none"
-            ),
-            "Whisper base, clips, full window": transcriber(full, "whisper-base", chunking_strategy="none"),
-            peer: peers.whisper("base", run.threads),
-        }
-        in_turn(engines, paths[:1])
-        times, texts = in_turn(engines, paths)
-    seconds, truths = sum(len(clip.samples) for clip in run.clips) / 16000, [clip.text for clip in run.clips]
-    return [_recognition(work, work, peer, times, texts, truths, seconds) for work in engines if work != peer]
+    peer, work = "faster-whisper int8", "Whisper base, clips"
+    engines = {work: transcriber(run.server, "whisper-base"), peer: peers.whisper("base", run.threads)}
+    with ExitStack() as servers:
+        if not run.brief:
+            full = servers.enter_context(started("serve", run.home, *run.flags, "--full-window"))
+            for name, server in (("no voice detection", run.server), ("full window", full)):
+                engines[f"{work}, {name}"] = transcriber(server, "whisper-base", chunking_strategy="none")
+        results = _on_clips(run, engines)
+    return [_recognition(name, name, peer, *results) for name in engines if name != peer]
 
 
 def _joined(run, size, rounds):
-    samples, path = np.concatenate([clip.samples for clip in run.clips]), run.scratch / "joined.wav"
-    path.write_bytes(wav(samples))
     engines = {
         "ours": transcriber(run.server, f"whisper-{size}"),
-        "faster-whisper int8, plain": peers.whisper(size, run.threads),
         "faster-whisper int8, batched": peers.whisper(size, run.threads, batched=True),
     }
-    in_turn(engines, [run.clips[0].path])
-    times, texts = in_turn(engines, [path] * rounds)
-    truths = [" ".join(clip.text for clip in run.clips)] * rounds
-    work = f"Whisper {size}, one recording"
+    if not run.brief:
+        engines["faster-whisper int8, plain"] = peers.whisper(size, run.threads)
+    results = _on_recording(run, engines, 1 if run.brief else rounds)
     return [
-        _recognition(work, "ours", peer, times, texts, truths, rounds * len(samples) / 16000)
-        for peer in list(engines)[1:]
+        _recognition(f"Whisper {size}, one recording", "ours", peer, *results) for peer in list(engines)[1:]
     ]
+
+
+def parakeet(run):
+    sayso("pull", "--home", run.home, "--weight-type", "q8_0", PARAKEET)
+    with ExitStack() as stack:
+        peer = peers.transcribe_cpp(run.home / "models" / f"{PARAKEET}.q8_0.gguf", run.threads)
+        engines = {
+            "ours": transcriber(run.server, PARAKEET),
+            "transcribe-cpp Q8_0": stack.enter_context(peer),
+        }
+        if run.earlier:
+            packages = ("backend", "common", "gateway", "proto", "clients/python")
+            path = os.pathsep.join(str(run.earlier / package) for package in packages)
+            flags = "--threads", run.threads, "--keep-warm", 600
+            earlier = stack.enter_context(started("serve", run.home, *flags, PYTHONPATH=path))
+            engines["the earlier Sayso's Whisper base"] = transcriber(earlier, "whisper-base")
+        for work, measure in (("clips", _on_clips), ("one recording", _on_recording)):
+            results = measure(run, engines)
+            for peer in list(engines)[1:]:
+                yield _recognition(f"Parakeet TDT 0.6B v3, {work}", "ours", peer, *results)
+
+
+@contextmanager
+def _one_core_busy():
+    with subprocess.Popen(
+        [sys.executable, "-c", "print(flush=True)\nwhile True: pass"], stdout=subprocess.PIPE
+    ) as spinning:
+        try:
+            spinning.stdout.readline()
+            yield
+        finally:
+            spinning.kill()
+
+
+def busy_core(run):
+    speak, transcribe = speaker(run.server, "piper", PIPER_VOICE), transcriber(run.server, "whisper-base")
+    recording = _recording(run, run.clips[:12])
+    works = {
+        "Piper medium": lambda: [speak(sentence, seed=0) for sentence in SENTENCES],
+        "Whisper base, clips": lambda: [transcribe(clip.path) for clip in run.clips[:12]],
+        "Whisper base, one recording": lambda: transcribe(recording),
+    }
+    for name, work in works.items():
+        work()
+        calm = timeit(work, number=1)
+        with _one_core_busy():
+            crowded = timeit(work, number=1)
+        yield f"{name}, with one core busy: {crowded / calm:.2f} times slower than its {calm:.1f} s"
 
 
 def joined_base(run):
@@ -145,7 +212,7 @@ def piper(run):
         "ours": speaker(run.server, "piper", PIPER_VOICE),
         "onnxruntime": peers.piper(PIPER_VOICE, run.threads),
     }
-    return _synthesis("Piper medium", engines, SENTENCES, rounds=3)
+    return _synthesis("Piper medium", engines, SENTENCES, rounds=2 if run.brief else 3)
 
 
 def kokoro_82m(run):

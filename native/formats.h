@@ -57,7 +57,7 @@ struct Coarse : Format<int8_t, uint8_t, 4, true, 128> {
 struct Fine : Format<int16_t, int16_t, 2, false> {
     static INLINE void add(Ints& sums, Ints x, Ints w) {
         sums += Ints(_mm256_madd_epi16(__m256i(x), __m256i(w)));
-        asm("" : "+x"(sums));  // or GCC gathers the products first, and runs out of registers
+        PIN(sums);  // or GCC gathers the products first, and runs out of registers
     }
 };
 

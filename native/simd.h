@@ -29,6 +29,13 @@ constexpr int LANES = 8, REGISTERS = 16;
 constexpr int LANES = 4, REGISTERS = 32;
 #endif
 
+// Has the compiler put a vector in a register here, and assume nothing about it afterwards.
+#if defined(__AVX2__)
+#define PIN(vector) asm volatile("" : "+v"(vector))
+#else
+#define PIN(vector) asm volatile("" : "+w"(vector))
+#endif
+
 template <class T>
 struct VectorOf {
     typedef T Type __attribute__((vector_size(LANES * sizeof(T))));

@@ -15,7 +15,7 @@ import pytest
 
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.support.processes import eventually
-from tests.support.servers import sayso, started
+from tests.support.servers import memory, sayso, started
 from tests.support.speech import SENTENCES
 
 VOICE = "piper/en_US-ljspeech-medium"
@@ -36,6 +36,11 @@ def mapped_model_bytes(backend):
     return sum(each.rss for each in maps if each.path.endswith(".gguf"))
 
 
+def resident_bytes(backend):
+    """Weights count whether they are mapped or packed for the CPU kernels."""
+    return sum(memory(process, "VmRSS") for process in backend.processes())
+
+
 @pytest.fixture(scope="module")
 def spoken(server):
     """Three windows' worth of speech, and what the default server makes of it."""
@@ -48,12 +53,12 @@ def test_weights_are_untouched_at_start_and_given_back_after_use(home):
     with started("backend", home, "--keep-warm", 5) as backend:
         assert (backend.status().models, mapped_model_bytes(backend)) == ([], 0)
         backend.speak("Hello.")
-        in_use = mapped_model_bytes(backend)
-        assert in_use > 25e6
+        in_use = resident_bytes(backend)
         assert {(group.state, group.device) for group in backend.groups().values()} == {("idle", "cpu")}
         assert all(group.resident_bytes >= group.weight_bytes > 0 for group in backend.groups().values())
         eventually(lambda: all(group.state == "absent" for group in backend.groups().values()))
-        assert mapped_model_bytes(backend) < in_use / 4
+        eventually(lambda: resident_bytes(backend) < in_use - 25e6)
+        assert mapped_model_bytes(backend) < 7e6
         assert [(group.resident_bytes, group.evictions) for group in backend.groups().values()] == [
             (0, 1)
         ] * 2
@@ -105,7 +110,7 @@ def test_a_listener_who_stalls_keeps_nobody_out_and_loses_nothing(home, spoken):
 
 def test_placement_is_reported_with_its_reason(home, spoken):
     samples, text, _ = spoken
-    with copying(home, "--gpu-layers", 2, "--cpu-groups", "text_encoder", "--vram-budget", "42MB") as backend:
+    with copying(home, "--gpu-layers", 2, "--cpu-groups", "text_encoder", "--vram-budget", "35MB") as backend:
         assert backend.hear(samples, 16000) == text
         backend.speak("Hello.")
         groups = backend.groups()
@@ -117,7 +122,7 @@ def test_placement_is_reported_with_its_reason(home, spoken):
     assert (encoder.device, encoder.note) == ("cpu-copy+cpu", "--gpu-layers keeps layers 2 and up on the CPU")
     assert (text_encoder.device, text_encoder.note) == ("cpu", "the settings keep it on the CPU")
     assert vocoder.device == "cpu"
-    assert "the budget has room for 42 MB" in vocoder.note
+    assert "the budget has room for 35 MB" in vocoder.note
 
 
 def test_a_pinned_model_is_loaded_at_start_kept_and_brought_back_after_a_crash(home):

@@ -6,10 +6,10 @@ whenever it is put aside, and they are then slower together than the others woul
 
 import math
 import os
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic, process_time
 
 from sayso_backend.engine.devices.cores import allowed_cpus
 
@@ -39,7 +39,7 @@ class Reading:
             for thread in Path("/proc/self/task").iterdir():
                 with suppress(OSError):  # it has ended
                     waited += int((thread / "schedstat").read_bytes().split()[1]) / 1e9
-        return cls(time.monotonic(), waited, idle + time.process_time())
+        return cls(monotonic(), waited, idle + process_time())
 
 
 class Crowding:
@@ -52,7 +52,7 @@ class Crowding:
     def threads(self, wanted: int) -> int:
         """Never less than half, or programs that do not yield would leave us ever less."""
         self._most = max(self._most, wanted)
-        if wanted > 1 and time.monotonic() - self._last.clock >= _SECONDS:
+        if wanted > 1 and monotonic() - self._last.clock >= _SECONDS:
             self.note(Reading.take())
         return int(min(wanted, max(self._free_cores, math.ceil(wanted / 2))))
 
