@@ -21,7 +21,17 @@ from sayso_gateway.exchange import Exchange
 from sayso_gateway.middleware import Admission
 from sayso_gateway.pronunciations import read_pronunciations
 from sayso_gateway.replies import error_reply
-from sayso_gateway.routes import bazarr, lists, operations, page, realtime, speech, transcription, voices
+from sayso_gateway.routes import (
+    bazarr,
+    lists,
+    operations,
+    page,
+    realtime,
+    speech,
+    speech_socket,
+    transcription,
+    voices,
+)
 from sayso_gateway.schemas import ErrorEnvelope
 from sayso_gateway.settings import GatewaySettings
 from sayso_gateway.voices.speaking import Speaker
@@ -93,7 +103,7 @@ def create_app(
         responses={"default": {"model": ErrorEnvelope, "description": "The request failed."}},
     )
     app.state.draining = draining  # for the server to set
-    for module in (speech, transcription, realtime, voices, lists, operations, page):
+    for module in (speech, speech_socket, transcription, realtime, voices, lists, operations, page):
         app.include_router(module.router)
     if settings.bazarr:
         app.include_router(bazarr.router)
