@@ -6,11 +6,12 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import asdict
+from pathlib import Path
 from typing import TypeVar
 
 from google.protobuf.message import Message
 
-from sayso_backend.capabilities import Cloner, DraftCounts, Model, Recognizer
+from sayso_backend.capabilities import Cloner, DraftCounts, Model, Recognizer, Style
 from sayso_backend.engine.leases import Timeline
 from sayso_backend.engine.runtime import Engine
 from sayso_backend.engine.scheduler.policy import Presence
@@ -20,6 +21,7 @@ from sayso_backend.pipelines.live import LiveTranscription
 from sayso_backend.pipelines.reading import Reading
 from sayso_backend.pipelines.synthesis import Synthesis
 from sayso_backend.pipelines.transcription import Transcription
+from sayso_backend.pipelines.warm_up import warm_up
 from sayso_backend.service.ipc import WINDOW, Job, Kind, Report
 from sayso_backend.service.worker.casting import FrontCasting, OpenModel
 from sayso_proto.v1 import speech_pb2 as pb
@@ -89,11 +91,9 @@ class RunningJob:
     async def _run(self, engine: Engine, open_model: OpenModel) -> None:
         model = await open_model(self.job)
         if self.job.action == "pin":
+            blend = tuple((Path(path), weight) for path, weight in self.job.blend)
             with engine.admit(model.groups, pin=True) as hold:
-                await hold.load(model.groups)
-                if hasattr(model, "warm_up"):
-                    await model.warm_up(hold)
-            return
+                return await warm_up(hold, model, Style(self.job.speaker, "", "", 1.0, blend))
         pipeline = self._pipeline(model, open_model)
         was_resident = all(group.presence is Presence.RESIDENT for group in pipeline.groups)
         with engine.admit(pipeline.groups, on_start=self._start) as hold:
