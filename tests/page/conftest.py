@@ -3,9 +3,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.ecosystem.commands import write_wav
-from tests.page.support import KEY, SPOKEN, enter
+from tests.page.support import KEY, SPOKEN, api, enter, stored_voices
 from tests.qwen3_tts.checkpoint import eager_to_end
 from tests.qwen3_tts.support import make_model
+from tests.support.hub import stand_in_hub
 from tests.support.programs import program
 from tests.support.servers import started
 
@@ -14,14 +15,21 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="session")
 def site(home, tmp_path_factory):
-    """A server with a key. Its models are trained ones, but for `cloner`, which is tiny and random."""
+    """A server with a key. Its models are trained ones, but for `cloner`, which is tiny and random.
+
+    `fresh` is another such, which it has yet to download.
+    """
     folder = tmp_path_factory.mktemp("site")
     (folder / "models").mkdir()
     for model in (home / "models").glob("*.gguf"):
         (folder / "models" / model.name).symlink_to(model)
     cloner = make_model(folder / "cloner", change=eager_to_end)
     flags = ["--api-key", KEY, "--models", f"cloner={cloner}", "--alias", "whisper-1=whisper-tiny"]
-    with started("serve", folder, *flags, "--threads", 1, "--keep-warm", 3) as server:
+    flags += ["--models", "fresh=someone/cloner/model.gguf", "--threads", 1, "--keep-warm", 3]
+    with (
+        stand_in_hub({"model.gguf": cloner.read_bytes()}, folder / "hub") as hub,
+        started("serve", folder, *flags, **hub.variables) as server,
+    ):
         yield server
 
 
@@ -64,5 +72,9 @@ def tab(only_tab):
 
 @pytest.fixture
 def page(tab, site):
+    """The page, with the key given. The voices that a test stores are deleted after it."""
     enter(tab, site.url)
-    return tab
+    yield tab
+    with api(site) as http:
+        for voice in stored_voices(site):
+            http.delete(f"/v1/audio/voices/{voice['id']}")

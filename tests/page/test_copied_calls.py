@@ -54,13 +54,16 @@ def test_each_call_runs_with_any_text(page, site, recording, tmp_path, client, e
     speak, transcribe, voices = (section(page, name) for name in ("Speak", "Transcribe", "Voices"))
     speak.get_by_label("Text").fill(SPOKEN)
     speak.get_by_label("Style").fill(AWKWARD)
+    speak.get_by_label("Language").fill("en")
+    speak.get_by_label("Format").select_option("flac")
     execute(copy(speak, client))
-    assert 2 < len(decode((tmp_path / "speech.mp3").read_bytes())) / 16000 < 6
+    audio = (tmp_path / "speech.flac").read_bytes()
+    assert audio.startswith(b"fLaC")
+    assert 2 < len(decode(audio)) / 16000 < 6
 
     sample = shutil.copy(recording, tmp_path / f"{AWKWARD},b;type=c.wav")
     choose(transcribe, sample)
-    printed = execute(copy(transcribe, client))
-    assert says(json.loads(printed)["text"] if client == "curl" else printed, SPOKEN)
+    assert says(execute(copy(transcribe, client)), SPOKEN)
 
     voices.get_by_label("Name").fill(AWKWARD + client)
     voices.get_by_label("What is said").fill(f"<{UNSEEN}{AWKWARD}")
@@ -80,7 +83,7 @@ def test_each_call_runs_with_any_text(page, site, recording, tmp_path, client, e
 def test_a_long_text_passes_through_the_shell_unchanged(page, site, client, execute):
     bodies = []
 
-    class WorkerSupervisor(BaseHTTPRequestHandler):
+    class Recorder(BaseHTTPRequestHandler):
         def do_POST(self):
             bodies.append(json.loads(self.rfile.read(int(self.headers["content-length"]))))
             self.send_response(200)
@@ -90,7 +93,7 @@ def test_a_long_text_passes_through_the_shell_unchanged(page, site, client, exec
     text = f"{AWKWARD}\nJSON\n{UNSEEN}" + "More than one argument can hold. " * 4200
     speak.get_by_label("Text").fill(text)
     speak.get_by_label("Speed").fill("1.5")
-    with HTTPServer(("127.0.0.1", 0), WorkerSupervisor) as server:
+    with HTTPServer(("127.0.0.1", 0), Recorder) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         execute(copy(speak, client).replace(site.url, f"http://127.0.0.1:{server.server_port}"))
     assert bodies == [{"model": "piper", "voice": "alloy", "input": text, "speed": 1.5}]

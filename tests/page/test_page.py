@@ -14,6 +14,7 @@ from tests.ecosystem.commands import says, write_wav
 from tests.gateway.harness import gateway_process
 from tests.page.support import (
     AWKWARD,
+    DROP,
     KEY,
     SPOKEN,
     api,
@@ -22,13 +23,14 @@ from tests.page.support import (
     enter,
     is_mostly_spoken,
     ready,
+    saved,
     section,
+    start_long_speech,
     timed_words,
 )
 from tests.support.processes import eventually
-from tests.support.speech import SENTENCES, decode
+from tests.support.speech import decode
 
-LONG = " ".join(SENTENCES * 60)
 # Notes what the page gives to the loudspeaker, and lets it play.
 OVERHEAR = """() => {
   window.played = [];
@@ -42,19 +44,6 @@ WATCH = """box => {
   window.shown = [];
   new MutationObserver(() => shown.push(box.textContent)).observe(box, {childList: true});
 }"""
-DROP = """(target, [name, bytes]) => {
-  const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-  target.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-}"""
-
-
-def start_long_speech(page):
-    speak = section(page, "Speak")
-    speak.get_by_label("Text").fill(LONG)
-    button(speak, "Speak").click()
-    expect(speak.get_by_role("status")).to_contain_text("% made")
-    return speak
 
 
 def test_only_the_pages_own_files_need_no_key(site):
@@ -89,7 +78,7 @@ def test_typed_text_is_heard_and_the_timeline_follows_its_weights(page, site):
     )
     page.keyboard.press("Control+Enter")
     speak = section(page, "Speak")
-    expect(speak.get_by_label("The speech")).to_be_visible()
+    expect(button(speak, "Play")).to_be_visible()
 
     starts, pieces = zip(*sorted(page.evaluate("played")), strict=True)
     assert len(pieces) > 1
@@ -97,9 +86,7 @@ def test_typed_text_is_heard_and_the_timeline_follows_its_weights(page, site):
     played = np.concatenate(pieces)
     spoken, _ = site.speak("Turn left. Stop.", voice="alloy", seed=1, sample_rate=24000)
     assert played == pytest.approx(spoken, abs=1e-3)
-    with page.expect_download() as download:
-        speak.get_by_role("link", name="Save WAV").press("Enter")
-    assert np.array_equal(decode(download.value.path().read_bytes(), 24000), played)
+    assert np.array_equal(decode(saved(speak, "wav")[1], 24000), played)
 
     vocoder = page.locator(".model", has_text="piper/").locator(".group", has_text="vocoder")
     expect(vocoder).to_contain_text("not loaded")
@@ -137,8 +124,11 @@ def test_a_dropped_file_gives_words_that_play_from_their_times(page, site, recor
     assert page.get_by_label("The recording").evaluate("audio => audio.currentTime") == pytest.approx(
         words[3][1], abs=0.01
     )
+    running_text = " ".join(word for word, _ in words)
     button(page, "Copy the text").click()
-    assert page.evaluate("navigator.clipboard.readText()").split() == [word for word, _ in words]
+    assert page.evaluate("navigator.clipboard.readText()") == running_text
+    page.get_by_role("group", name="Transcript").select_text()
+    assert page.evaluate("getSelection().toString()").strip() == running_text
 
 
 def test_the_microphone_gives_live_text_and_then_word_times(page):
@@ -196,7 +186,12 @@ def test_refusals_and_silence_are_explained(page, recording, tmp_path):
     choose(transcribe, {"name": "notes.wav", "mimeType": "audio/wav", "buffer": b"words" * 99})
     expect(transcribe.get_by_role("alert")).to_contain_text("audio")
     choose(transcribe, write_wav(tmp_path / "hush.wav", bytes(32000), 16000))
-    expect(transcribe.get_by_role("status")).to_have_text("hush.wav, 0:01.0, no speech found")
+    expect(transcribe.get_by_role("status")).to_have_text("hush.wav, 0:01.0")
+    expect(page.get_by_role("group", name="Transcript")).to_have_text(
+        "No speech was found in this recording."
+    )
+    expect(button(transcribe, "Copy the text")).to_be_hidden()
+    expect(button(transcribe, "Save")).to_be_hidden()
     expect(transcribe.get_by_role("alert")).to_have_count(0)
     transcribe.get_by_label("Language").fill("<b>xx")
     choose(transcribe, recording)
@@ -219,7 +214,9 @@ def test_a_stream_that_breaks_midway_says_so(tab, site, tmp_path):
         ready(tab)
         speak = start_long_speech(tab)
         psutil.Process(site.status().worker_pid).kill()
-        expect(speak.get_by_role("alert")).to_have_text(re.compile("Stopped midway: .*worker"))
+        expect(speak.get_by_role("alert")).to_have_text(
+            re.compile("Stopped midway: The speech engine went away")
+        )
         expect(speak.get_by_label("The speech")).to_be_visible()
 
         with pytest.raises(Error, match="Failed to fetch"):  # to the policy, another port is another host

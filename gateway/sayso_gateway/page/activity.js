@@ -2,10 +2,22 @@
 
 import { setText, show } from "./dom.js";
 
+const all = [];
+
+// A complaint that the server was away would outlive its cause.
+export function serverIsBack() {
+  for (const activity of all) activity.forgetPassingFault();
+}
+
+addEventListener("beforeunload", (event) => all.some((activity) => activity.atRisk) && event.preventDefault());
+
 export class Activity {
+  // While another task would lose something that was said: the question to ask first.
+  atRisk = "";
   #section;
   #stop;
   #running = null;
+  #isFaultPassing = false;
 
   constructor(section) {
     this.#section = section;
@@ -14,14 +26,21 @@ export class Activity {
     section.addEventListener("keydown", (event) => {
       if (event.key === "Escape") this.#running?.controller.abort();
     });
+    all.push(this);
   }
 
   say(text) {
     setText(this.#section.querySelector(".progress"), text);
   }
 
-  complain(text) {
-    setText(this.#section.querySelector(".problem"), text);
+  // Takes a sentence or an Error.
+  complain(fault) {
+    this.#isFaultPassing = Boolean(fault.passing);
+    setText(this.#section.querySelector(".problem"), fault.message ?? fault);
+  }
+
+  forgetPassingFault() {
+    if (this.#isFaultPassing) this.complain("");
   }
 
   // Runs `task(signal)`, once the task before it has been stopped and has cleaned up.
@@ -32,6 +51,16 @@ export class Activity {
     // The last abort frees whatever a failed task left open.
     const ended = this.#attempt(task, controller.signal, before?.ended).then(() => controller.abort());
     this.#running = { controller, ended };
+    return ended;
+  }
+
+  // As `run`, for a task that takes the place of the section's recording.
+  replace(task) {
+    if (this.atRisk && !confirm(this.atRisk)) return;
+    this.run((signal) => {
+      this.atRisk = "";
+      return task(signal);
+    });
   }
 
   async #attempt(task, signal, turn) {
@@ -43,7 +72,7 @@ export class Activity {
       await task(signal);
     } catch (error) {
       this.say(signal.aborted ? "Stopped." : "");
-      if (!signal.aborted) this.complain(error.message);
+      if (!signal.aborted) this.complain(error);
     }
     if (document.activeElement === this.#stop) this.#stop.parentElement.firstElementChild.focus();
     show(this.#stop, false);

@@ -1,6 +1,7 @@
 // Requests to the gateway. Every failure is an Error whose message can be shown.
 
 import { key } from "./key.js";
+import { failure } from "./plain.js";
 
 // Relative to the page, so that a proxy may serve both under a prefix.
 export const BASE = new URL("v1", location.origin + location.pathname).href;
@@ -15,20 +16,19 @@ async function send(path, { headers, ...options }) {
   try {
     reply = await fetch(`${BASE}/${path}`, { ...options, headers: { ...headers, ...authorization() } });
   } catch {
-    throw new Error("The server cannot be reached, or it closed the connection.");
+    throw Object.assign(new Error("The server cannot be reached, or it closed the connection."), { passing: true });
   }
   if (reply.ok) return reply;
   const body = await reply.json().catch(() => null);
-  const message = body?.error?.message ?? `The server answered with status ${reply.status}.`;
-  throw Object.assign(new Error(message), { status: reply.status });
+  throw failure(reply.status, body?.error);
 }
 
 export async function get(path) {
   return (await send(path, { signal: AbortSignal.timeout(15_000) })).json();
 }
 
-export function remove(path, signal) {
-  return send(path, { method: "DELETE", signal });
+export function remove(path) {
+  return send(path, { method: "DELETE" });
 }
 
 // The parts of a multipart form, as [name, value].

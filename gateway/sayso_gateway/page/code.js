@@ -1,11 +1,10 @@
 // A call, written for curl and for OpenAI's SDKs. None holds the key: each reads it from the environment.
-// Beside what api.js sends, a call names the `output` file for its audio, or the field that is its `result`.
+// Beside what api.js sends, a call names the `output` file for its audio, or the field that is its `result`,
+// and the `extra` fields for which the Python SDK has no argument.
 
 import { BASE, formParts } from "./api.js";
 
 const KEY_VARIABLE = "SAYSO_API_KEY";
-// The Python SDK has no argument for these.
-const EXTRA_FIELDS = ["transcript"];
 // What a terminal may act on or an editor hide, and JSON leaves as it is.
 const UNSEEN = /[\u007f-\u009f\u2028-\u202e\u2066-\u2069]/g;
 
@@ -18,6 +17,7 @@ function literal(value, indent) {
 
 const shellWord = (text) => (/^[\w./:=@-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 const fileName = (upload) => upload.file?.name ?? "recording.wav";
+const printed = (result) => (result ? `reply.${result}` : "reply");
 const method = (path) => `client.${path.replaceAll("/", ".")}.create`;
 
 // Unquoted, curl takes `;` and `,` for its own, and `-` for standard input.
@@ -39,17 +39,17 @@ export function curl({ path, fields, upload, output }, needsKey) {
   return `${lines.join(" \\\n  ")}\n`;
 }
 
-export function python({ path, fields, upload, output, result }, needsKey) {
-  const given = Object.entries(fields).map(([name, value]) =>
-    EXTRA_FIELDS.includes(name) ? `extra_body=${literal({ [name]: value })}` : `${name}=${literal(value)}`,
-  );
+export function python({ path, fields, extra, upload, output, result }, needsKey) {
+  const { own = [], other } = Object.groupBy(Object.entries(fields), ([name]) => (extra.includes(name) ? "other" : "own"));
+  const given = own.map(([name, value]) => `${name}=${literal(value)}`);
+  if (other) given.push(`extra_body=${literal(Object.fromEntries(other))}`);
   if (upload) given.push(`${upload.field}=open(${literal(fileName(upload))}, "rb")`);
   return `${needsKey ? "import os\n" : ""}from openai import OpenAI
 
 client = OpenAI(base_url=${literal(BASE)}, api_key=${needsKey ? `os.environ["${KEY_VARIABLE}"]` : '"unused"'})
 reply = ${method(path)}(
 ${given.map((line) => `    ${line},\n`).join("")})
-${output ? `reply.write_to_file("${output}")` : `print(reply.${result})`}
+${output ? `reply.write_to_file("${output}")` : `print(${printed(result)})`}
 `;
 }
 
@@ -62,6 +62,6 @@ import OpenAI from "openai";
 const client = new OpenAI({ baseURL: ${literal(BASE)}, apiKey: ${needsKey ? `process.env.${KEY_VARIABLE}` : '"unused"'} });
 const reply = await ${method(path)}({
 ${given.map((line) => `  ${line},\n`).join("")}});
-${output ? `fs.writeFileSync("${output}", Buffer.from(await reply.arrayBuffer()));` : `console.log(reply.${result});`}
+${output ? `fs.writeFileSync("${output}", Buffer.from(await reply.arrayBuffer()));` : `console.log(${printed(result)});`}
 `;
 }

@@ -37,3 +37,19 @@ export function load(audio, blob) {
   audio.src = URL.createObjectURL(blob);
   return audio.src;
 }
+
+export function saveAs(blob, name) {
+  const link = element("a", { href: URL.createObjectURL(blob), download: name });
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+// The second click of a double click is not another press, whatever the button has become by then.
+export function ignoreDoubleClicks(button) {
+  const ignore = (event) => {
+    if (event.detail < 2) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  button.addEventListener("click", ignore, { capture: true });
+}

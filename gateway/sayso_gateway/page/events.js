@@ -1,10 +1,14 @@
 // Reading a reply of server-sent events.
 
+import { plain } from "./plain.js";
+
 function parse(line) {
   if (line.startsWith("data: ")) return JSON.parse(line.slice("data: ".length));
   if (line.startsWith(": progress ")) return { type: "progress", ...JSON.parse(line.slice(": progress ".length)) };
   return null;
 }
+
+const cause = ({ code, message }) => (code === "unavailable" ? "The speech engine went away." : plain(message));
 
 // Yields events up to the one whose type ends in `.done`. A reply that stops sooner throws.
 export async function* events(reply) {
@@ -17,7 +21,7 @@ export async function* events(reply) {
     const lines = (rest + value).split("\n");
     rest = lines.pop();
     for (const event of lines.map(parse).filter(Boolean)) {
-      if (event.error) throw new Error(`Stopped midway: ${event.error.message}`);
+      if (event.error) throw new Error(`Stopped midway: ${cause(event.error)}`);
       complete ||= event.type.endsWith(".done");
       yield event;
     }

@@ -10,3 +10,13 @@ export function size(bytes) {
   if (bytes >= 1e9) return `${(bytes / 1e9).toFixed(1)} GB`;
   return bytes >= 1e6 ? `${Math.round(bytes / 1e6)} MB` : `${Math.ceil(bytes / 1e3)} kB`;
 }
+
+const languages = new Intl.DisplayNames("en", { type: "language", languageDisplay: "standard" });
+
+export function languageName(tag) {
+  try {
+    return tag && languages.of(tag);
+  } catch {
+    return tag; // Not every tag of espeak-ng's is well formed.
+  }
+}

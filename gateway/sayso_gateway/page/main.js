@@ -3,16 +3,21 @@
 import "./speak.js";
 import "./transcribe.js";
 import "./voices.js";
+import { serverIsBack } from "./activity.js";
 import { get } from "./api.js";
 import { refresh } from "./catalogue.js";
 import { setText } from "./dom.js";
 import { askForKey, keyAccepted } from "./key.js";
+import { NO_ENGINE } from "./plain.js";
 import { drawTimeline } from "./timeline.js";
 
 const LOOK_MS = 400;
 const RETRY_MS = 2000;
+// Models and voices come and go by other hands too.
+const LIST_MS = 3000;
 const connection = document.querySelector("#connection");
 let isReady = false;
+let listedAt = 0;
 
 function report(state, outage = "") {
   isReady = state === "Ready";
@@ -25,8 +30,12 @@ async function look() {
   const { backends } = await get("status");
   keyAccepted();
   drawTimeline(backends);
-  if (backends.every((backend) => backend.error)) return report("No backend", backends[0].error);
-  if (!isReady) await refresh(); // A server that has come back may have other models.
+  if (backends.every((backend) => backend.error)) return report("No backend", `${NO_ENGINE} Trying again…`);
+  if (!isReady || performance.now() - listedAt > LIST_MS) {
+    await refresh();
+    listedAt = performance.now();
+  }
+  if (!isReady) serverIsBack();
   report("Ready");
 }
 

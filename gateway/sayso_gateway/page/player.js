@@ -1,4 +1,4 @@
-// Plays pieces of audio as they arrive, with no gap between them.
+// Plays pieces of audio as they arrive, with no gap between them. It pauses and seeks at any time.
 
 import { RATE } from "./pcm.js";
 
@@ -8,30 +8,57 @@ const MOST_SCHEDULED = 32;
 
 export class Player {
   pieces = [];
+  isPlaying = true;
   #context = new AudioContext({ sampleRate: RATE });
-  #scheduled = 0;
-  #heard = 0;
-  #scheduledFrames = 0;
-  #endFrame = 0; // on the context's clock
-  #onDrained = () => {};
+  #starts = [0]; // the frame at which each piece starts, and then the end
+  #isComplete = false;
+  #sources = new Set();
+  #next = 0; // the first frame that is not yet scheduled
+  #from = 0; // the frame at which playing began
+  #endFrame = 0; // of what is scheduled, on the context's clock
 
   add(samples) {
+    if (!samples.length) return;
     this.pieces.push(samples);
+    this.#starts.push(this.#starts.at(-1) + samples.length);
     this.#schedule();
   }
 
-  // Seconds that have been played.
-  get position() {
-    const ahead = Math.max(0, this.#endFrame / RATE - this.#context.currentTime);
-    return Math.max(0, this.#scheduledFrames / RATE - ahead);
+  // No more will be added.
+  complete() {
+    this.#isComplete = true;
+    this.#schedule();
   }
 
-  // Resolves when all that was added has been played.
-  drained() {
-    return new Promise((resolve) => {
-      this.#onDrained = resolve;
-      this.#schedule();
-    });
+  get seconds() {
+    return this.#starts.at(-1) / RATE;
+  }
+
+  get position() {
+    const ahead = Math.max(0, this.#endFrame - this.#context.currentTime * RATE);
+    return Math.max(this.#from, this.#next - ahead) / RATE;
+  }
+
+  seek(seconds) {
+    for (const source of this.#sources) {
+      source.onended = null;
+      source.stop();
+    }
+    this.#sources.clear();
+    this.#endFrame = 0;
+    this.#from = this.#next = Math.min(Math.round(seconds * RATE), this.#starts.at(-1));
+    this.#schedule();
+  }
+
+  play() {
+    if (this.isPlaying) return;
+    this.isPlaying = true;
+    this.seek(this.#isComplete && this.position >= this.seconds ? 0 : this.position);
+  }
+
+  pause() {
+    this.isPlaying = false;
+    this.seek(this.position);
   }
 
   close() {
@@ -39,10 +66,11 @@ export class Player {
   }
 
   #schedule() {
-    if (this.#heard === this.pieces.length) this.#onDrained();
-    while (this.#scheduled < Math.min(this.pieces.length, this.#heard + MOST_SCHEDULED)) {
-      this.#play(this.pieces[this.#scheduled++]);
+    while (this.isPlaying && this.#sources.size < MOST_SCHEDULED && this.#next < this.#starts.at(-1)) {
+      const at = this.#starts.findLastIndex((start) => start <= this.#next);
+      this.#play(this.pieces[at].subarray(this.#next - this.#starts[at]));
     }
+    if (this.#isComplete && !this.#sources.size) this.isPlaying = false;
   }
 
   #play(samples) {
@@ -51,13 +79,15 @@ export class Player {
     const source = new AudioBufferSourceNode(this.#context, { buffer });
     source.connect(this.#context.destination);
     source.onended = () => {
-      this.#heard++;
+      this.#sources.delete(source);
+      if (!this.#sources.size) this.#endFrame = 0;
       this.#schedule();
     };
     const now = this.#context.currentTime * RATE;
     const start = this.#endFrame > now ? this.#endFrame : Math.ceil(now + LEAD_SECONDS * RATE);
     source.start(start / RATE);
+    this.#sources.add(source);
     this.#endFrame = start + samples.length;
-    this.#scheduledFrames += samples.length;
+    this.#next += samples.length;
   }
 }

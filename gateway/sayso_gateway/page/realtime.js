@@ -3,6 +3,7 @@
 import { BASE } from "./api.js";
 import { key } from "./key.js";
 import { RATE, toBase64 } from "./pcm.js";
+import { plain } from "./plain.js";
 
 const TRANSCRIPTION = "conversation.item.input_audio_transcription";
 
@@ -43,7 +44,7 @@ export class LiveTranscription {
   }
 
   #receive({ type, item_id: turn, delta, transcript, error }) {
-    if (error) return this.#fail(error.message);
+    if (error) return this.#fail(plain(error.message));
     if (type === `${TRANSCRIPTION}.delta`) this.#turns.set(turn, (this.#turns.get(turn) ?? "") + delta);
     else if (type === `${TRANSCRIPTION}.completed`) this.#turns.set(turn, transcript);
     else return;

@@ -1,6 +1,7 @@
 // The ways in which a section gets a recording: its file button, a drop, and its record button.
 
 import { unlessStopped } from "./activity.js";
+import { ignoreDoubleClicks } from "./dom.js";
 import { clock } from "./format.js";
 import { listen } from "./microphone.js";
 import { wav } from "./pcm.js";
@@ -23,16 +24,18 @@ export function onFile(section, take, { takesStrays = false } = {}) {
 // Calls `start` when the record button is pressed, unless that press ends a recording.
 export function onRecord(section, start) {
   const button = section.querySelector(".record");
+  ignoreDoubleClicks(button);
   button.addEventListener("click", () => button.classList.contains("recording") || start());
 }
 
-// Records until the record button is pressed again, and gives a WAV file.
+// Records until the record button is pressed again, and gives a WAV file. If stopped, it gives what it has.
 export async function record(section, activity, signal, onAudio = () => {}) {
   const button = section.querySelector(".record");
   const waveform = new Waveform(section.querySelector(".waveform"));
   const pieces = [];
   const take = (samples) => {
     if (signal.aborted) return;
+    activity.atRisk = "You are still recording. Discard the recording?";
     pieces.push(samples);
     waveform.add(samples);
     waveform.draw(waveform.seconds);
@@ -48,7 +51,10 @@ export async function record(section, activity, signal, onAudio = () => {}) {
   try {
     activity.say("Opening the microphone…");
     await unlessStopped(listen(take, pressed), signal);
+  } catch (error) {
+    if (!pieces.length) throw error;
   } finally {
+    activity.atRisk = "";
     button.textContent = "Record";
     button.classList.remove("recording");
     waveform.close();

@@ -1,106 +1,132 @@
 // The section that speaks a text.
 
-import { Activity, unlessStopped } from "./activity.js";
+import { Activity } from "./activity.js";
 import { get, post } from "./api.js";
-import { isStored, modelNamed, offer, offerModels, refresh } from "./catalogue.js";
-import { load, show } from "./dom.js";
+import { modelNamed, refresh } from "./catalogue.js";
+import { saveAs, setText } from "./dom.js";
 import { events } from "./events.js";
 import { clock } from "./format.js";
+import { offerModels, offerVoices } from "./menus.js";
 import { fromBase64, wav } from "./pcm.js";
-import { Player } from "./player.js";
+import { plain } from "./plain.js";
+import { showReading } from "./reading.js";
 import { addSnippet } from "./snippet.js";
-import { Waveform } from "./waveform.js";
+import { Speech, speech } from "./speech.js";
 
 const section = document.querySelector("#speak");
 const form = section.querySelector("form");
-const audio = section.querySelector("audio");
-const save = section.querySelector(".save");
-const { input, model, voice, speed, instructions } = form.elements;
+const { input, model, voice, speed, instructions, language, format } = form.elements;
 const activity = new Activity(section);
 const updateSnippet = addSnippet(section, call);
+let voices = [];
+let making = Promise.resolve(); // settles when the speech that is being made has ended
 
-function call() {
-  const fields = { model: model.value, voice: voice.value, input: input.value };
-  if (speed.value && speed.valueAsNumber !== 1) fields.speed = speed.valueAsNumber;
-  if (instructions.value) fields.instructions = instructions.value;
-  return { path: "audio/speech", fields, output: "speech.mp3" };
+function fields() {
+  const given = { model: model.value, voice: voice.value || "alloy", input: input.value.toWellFormed() };
+  if (speed.value && speed.valueAsNumber !== 1) given.speed = speed.valueAsNumber;
+  if (instructions.value) given.instructions = instructions.value;
+  if (language.value.trim()) given.language = language.value.trim();
+  return given;
 }
 
-async function receive(player, waveform, signal) {
-  const { path, fields } = call();
-  const began = performance.now();
-  let wait;
-  activity.say(modelNamed(fields.model).downloaded ? "Starting…" : "Downloading the model…");
-  const reply = await post({ path, fields: { ...fields, response_format: "pcm", stream_format: "sse" } }, signal);
-  for await (const event of events(reply)) {
-    if (event.type !== "speech.audio.delta") continue;
-    wait ??= Math.round(performance.now() - began);
-    const samples = fromBase64(event.audio);
-    player.add(samples);
-    waveform.add(samples);
-    activity.say(`${Math.round(event.progress * 100)}% made`);
-  }
-  activity.say(`${clock(waveform.seconds, 1)}, first audio in ${wait} ms`);
+function call() {
+  const chosen = format.value === "mp3" ? {} : { response_format: format.value };
+  const output = `speech.${format.value}`;
+  return { path: "audio/speech", fields: { ...fields(), ...chosen }, extra: ["language"], output };
+}
+
+async function ask(path, given, signal) {
+  if (!modelNamed(given.model)?.downloaded) activity.say("Downloading the model…");
+  else if (voices.find(({ id }) => id === given.voice)?.downloaded === false) activity.say("Downloading the voice…");
+  else activity.say("Starting…");
+  return post({ path, fields: given }, signal);
+}
+
+function noteFallback(reply) {
+  const note = reply.headers.get("x-voice-fallback");
+  setText(section.querySelector(".notice"), note ? plain(note) : "");
 }
 
 async function speak(signal) {
-  audio.pause();
-  show(audio, false);
-  show(save, false);
-  const player = new Player();
-  const waveform = new Waveform(section.querySelector(".waveform"));
-  const drawing = setInterval(() => waveform.draw(player.position), 80);
+  speech?.player.pause();
+  // With a seed, saving in another format gives the very audio that was heard.
+  const made = new Speech({ ...fields(), seed: Math.floor(Math.random() * 2 ** 32) });
+  const began = performance.now();
+  let wait;
   try {
-    try {
-      await receive(player, waveform, signal);
-    } finally {
-      if (player.pieces.length) save.href = load(audio, wav(player.pieces, save.download));
-      show(save, player.pieces.length);
+    const streamed = { ...made.fields, response_format: "pcm", stream_format: "sse", word_times: true };
+    const reply = await ask("audio/speech", streamed, signal);
+    noteFallback(reply);
+    for await (const event of events(reply)) {
+      if (event.type !== "speech.audio.delta") continue;
+      wait ??= Math.round(performance.now() - began);
+      made.add(fromBase64(event.audio), event.words ?? []);
+      activity.say(`${Math.round(event.progress * 100)}% made`);
     }
-    refresh().catch((error) => activity.complain(error.message)); // A voice may have been downloaded.
-    await unlessStopped(player.drained(), signal);
+  } catch (error) {
+    if (signal.aborted) made.player.pause();
+    throw error;
   } finally {
-    clearInterval(drawing);
-    player.close();
-    waveform.close();
-    show(audio, player.pieces.length);
+    made.end();
   }
+  activity.say(`${clock(made.player.seconds, 1)}, first audio in ${wait} ms`);
+  await refresh(); // A voice may have been downloaded.
 }
 
-function label(each) {
-  if (isStored(each)) return `${each.name} (stored)`;
-  return each.downloaded || !modelNamed(model.value).downloaded ? each.name : `${each.name} (downloads)`;
+async function read(signal) {
+  const reply = await ask("audio/reading", fields(), signal);
+  const { sentences } = await reply.json();
+  noteFallback(reply);
+  showReading(sentences);
+  activity.say(sentences.length ? "" : "Nothing in it would be spoken.");
 }
 
-async function offerVoices(preferred) {
+async function save(signal) {
+  const kind = format.value;
+  if (kind === "wav") return saveAs(wav(speech.player.pieces, "speech.wav"), "speech.wav");
+  activity.say("Making the file…");
+  const reply = await post({ path: "audio/speech", fields: { ...speech.fields, response_format: kind } }, signal);
+  const file = await reply.blob().catch(() => Promise.reject(new Error("The connection broke, so nothing was saved.")));
+  saveAs(file, `speech.${kind}`);
+  activity.say(`Saved speech.${kind}.`);
+}
+
+// Neither of these may stop a speech that is still being made.
+const afterSpeech = (task) => () => making.then(() => activity.run(task));
+
+async function listVoices(preferred) {
   const asked = model.value;
   try {
-    const { voices } = asked ? await get(`audio/voices?model=${encodeURIComponent(asked)}`) : { voices: [] };
+    const found = asked ? (await get(`audio/voices?model=${encodeURIComponent(asked)}`)).voices : [];
     if (asked !== model.value) return;
-    voices.sort((one, other) => isStored(other) - isStored(one));
-    offer(voice, voices.map((each) => ({ id: each.id, label: label(each) })), preferred);
+    voices = found;
+    offerVoices(voice, voices, preferred);
     updateSnippet();
   } catch (error) {
-    activity.complain(error.message);
+    activity.complain(error);
   }
 }
 
 // Chooses a stored voice, and a model that can speak in it.
 export async function speakAs(stored) {
-  if (!stored.models.includes(model.value)) {
+  if (!stored.models.includes(modelNamed(model.value)?.alias_of ?? model.value)) {
     model.value = stored.models.find((name) => modelNamed(name)?.downloaded) ?? stored.models[0];
     model.dispatchEvent(new Event("change"));
   }
-  await offerVoices(stored.id);
+  await listVoices(stored.id);
   input.focus();
 }
 
 offerModels(form, "synthesis", "tts-1");
-model.addEventListener("change", () => offerVoices());
+model.addEventListener("change", () => listVoices());
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  activity.run(speak);
+  making = activity.run(speak);
 });
+form.addEventListener("input", () => showReading([]));
+section.querySelector(".read").addEventListener("click", afterSpeech(read));
+section.querySelector(".save").addEventListener("click", afterSpeech(save));
+section.addEventListener("keydown", (event) => event.key === "Escape" && speech?.player.pause());
 input.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
 });

@@ -43,7 +43,7 @@ function drawBackend(node, backend, now) {
   if (!residencies.has(node)) residencies.set(node, new Residency());
   if (!backend.error) residencies.get(node).see(backend.models, now);
   setText(about, backend.error ? "" : summary(backend));
-  setText(problem, backend.error ? `${backend.replica}: ${backend.error}` : "");
+  setText(problem, backend.error ? `${backend.replica} is not answering.` : "");
   const makeModel = ({ name }) => part("model", element("h3", {}, name), part("groups"));
   keepChildren(models, backend.models, byName, makeModel).forEach((each, index) => {
     drawModel(each, backend.models[index], residencies.get(node), now);

@@ -1,56 +1,86 @@
-// Shows a transcript. Each word has its time, plays from there, and lights up as it is heard.
+// Shows a transcript as running text, in paragraphs that begin with their time and their speaker.
 
 import { element } from "./dom.js";
 import { clock } from "./format.js";
+import { Speakers } from "./speakers.js";
+import { TimedWords } from "./words.js";
+
+const PARAGRAPH_PAUSE_SECONDS = 2;
+const PARAGRAPH_CHARS = 500;
 
 export class Transcript {
-  text = "";
   #box;
-  #audio;
-  #words = []; // of {start, end, button}
-  #heard;
-  #tabStop;
+  #speakers;
+  #segments = [];
+  #live = "";
 
-  constructor(box, audio) {
+  constructor(box, speakersRow, playFrom) {
     this.#box = box;
-    this.#audio = audio;
-    box.addEventListener("keydown", (event) => this.#move(event));
-    audio.addEventListener("play", () => this.#follow());
-    audio.addEventListener("seeked", () => this.#highlight());
+    this.#speakers = new Speakers(speakersRow);
+    this.words = new TimedWords(box, playFrom);
+  }
+
+  // With the speakers' names as they now stand.
+  get segments() {
+    return this.#segments.map((each) => ({ ...each, speaker: each.speaker && this.#speakers.nameOf(each.speaker) }));
+  }
+
+  get text() {
+    if (!this.#segments.length) return this.#live;
+    const label = ({ speaker }, at, all) => (speaker && speaker !== all[at - 1]?.speaker ? `\n${speaker}: ` : "");
+    const parts = this.segments.map((each, ...place) => {
+      const start = label(each, ...place);
+      return start ? start + each.text.trimStart() : each.text;
+    });
+    return parts.join("").trim();
   }
 
   clear() {
-    this.text = "";
-    this.#words = [];
-    this.#box.replaceChildren();
+    this.#segments = [];
+    this.#live = "";
+    this.#speakers.clear();
+    this.words.clear();
   }
 
   // Text that has no times yet. The first segment takes its place.
   showLive(text) {
-    this.text = text;
+    this.#live = text;
     this.#grow(() => this.#box.replaceChildren(element("p", { className: "live", dir: "auto" }, text)));
   }
 
-  // From a model with no word times, the whole segment stands for one word.
-  addSegment({ delta, start, end, words }) {
-    if (!delta) return;
-    if (!this.#words.length) this.clear();
-    this.text += delta;
-    const buttons = (words?.length ? words : [{ word: delta.trim(), start, end }]).map((word) => this.#add(word));
-    this.#grow(() => this.#box.append(element("p", { className: "segment", dir: "auto" }, ...buttons)));
+  showNote(text) {
+    this.clear();
+    this.#box.append(element("p", { className: "note" }, text));
   }
 
-  #add({ word, start, end }) {
-    const button = element("button", { tabIndex: -1, title: `${clock(start, 2)} to ${clock(end, 2)}` }, word);
-    button.dataset.start = start < 60 ? start.toFixed(2) : clock(start, 1);
-    button.onfocus = () => this.#makeTabStop(button);
-    button.onclick = () => {
-      this.#audio.currentTime = start;
-      this.#audio.play().catch(() => {}); // The player's own `error` event says why.
-    };
-    if (!this.#words.length) this.#makeTabStop(button);
-    this.#words.push({ start, end, button });
-    return button;
+  addSegment({ delta: text, start, end, words, speaker, language }) {
+    if (!text) return;
+    if (!this.#segments.length) this.clear();
+    const segment = { text, start, end, words, speaker, language };
+    this.#grow(() => this.#paragraphFor(segment).append(...this.#nodes(segment)));
+    this.#segments.push(segment);
+  }
+
+  #paragraphFor({ start, speaker }) {
+    const [last, paragraph] = [this.#segments.at(-1), this.#box.lastChild];
+    const isFull = last && paragraph.textContent.length > PARAGRAPH_CHARS && /\p{STerm}\W*$/u.test(last.text);
+    if (last && last.speaker === speaker && start - last.end < PARAGRAPH_PAUSE_SECONDS && !isFull) return paragraph;
+    const fresh = element("p", { dir: "auto" }, ...(speaker ? [this.#speakers.tag(speaker), " "] : []));
+    fresh.dataset.time = clock(Math.floor(start));
+    return this.#box.appendChild(fresh);
+  }
+
+  // The text keeps its own spaces. From a model with no word times, the whole segment stands for one word.
+  #nodes({ text, start, end, words }) {
+    let rest = text;
+    const nodes = (words?.length ? words : [{ word: text.trim(), start, end }]).flatMap((word) => {
+      const at = rest.indexOf(word.word);
+      if (at < 0) return [];
+      const before = rest.slice(0, at);
+      rest = rest.slice(at + word.word.length);
+      return [before, this.words.add(word)];
+    });
+    return [...nodes, rest];
   }
 
   // Keeps the end in view, unless the reader has scrolled away from it.
@@ -59,35 +89,5 @@ export class Transcript {
     const atEnd = box.scrollHeight - box.scrollTop - box.clientHeight < 8;
     change();
     if (atEnd) box.scrollTop = box.scrollHeight;
-  }
-
-  // The words share one stop of the Tab key, and the arrows move among them.
-  #makeTabStop(button) {
-    if (this.#tabStop) this.#tabStop.tabIndex = -1;
-    this.#tabStop = button;
-    button.tabIndex = 0;
-  }
-
-  #move(event) {
-    const at = this.#words.findIndex(({ button }) => button === event.target);
-    const forward = event.target.matches(":dir(rtl)") ? -1 : 1;
-    const to = { ArrowLeft: at - forward, ArrowRight: at + forward, Home: 0, End: this.#words.length - 1 }[event.key];
-    if (!this.#words[to] || event.altKey) return;
-    event.preventDefault();
-    this.#words[to].button.focus();
-  }
-
-  #follow() {
-    this.#highlight();
-    if (!this.#audio.paused) requestAnimationFrame(() => this.#follow());
-  }
-
-  #highlight() {
-    const now = this.#audio.currentTime + 0.001; // A seek may land just short.
-    const button = this.#words.find(({ start, end }) => start <= now && now < end)?.button;
-    if (button === this.#heard) return;
-    this.#heard?.removeAttribute("aria-current");
-    button?.setAttribute("aria-current", "true");
-    this.#heard = button;
   }
 }

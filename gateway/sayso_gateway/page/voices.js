@@ -3,7 +3,7 @@
 import { Activity } from "./activity.js";
 import { post, remove } from "./api.js";
 import { catalogue, refresh } from "./catalogue.js";
-import { element, keepChildren, show } from "./dom.js";
+import { element, ignoreDoubleClicks, keepChildren, show } from "./dom.js";
 import { size } from "./format.js";
 import { addSnippet } from "./snippet.js";
 import { onFile, onRecord, record } from "./sources.js";
@@ -14,17 +14,17 @@ const form = section.querySelector("form");
 const { name, consent, transcript } = form.elements;
 const activity = new Activity(section);
 let sample = null;
+let isAdding = false;
 const updateSnippet = addSnippet(section, call);
 
 function call() {
   const fields = { name: name.value || name.placeholder, consent: consent.value };
   if (transcript.value) fields.transcript = transcript.value;
-  return { path: "audio/voices", fields, upload: { field: "audio_sample", file: sample }, result: "id" };
+  return { path: "audio/voices", fields, extra: ["transcript"], upload: { field: "audio_sample", file: sample }, result: "id" };
 }
 
 function take(file) {
   sample = file;
-  activity.complain("");
   activity.say(`${file.name}, ${size(file.size)}`);
   updateSnippet();
 }
@@ -34,20 +34,30 @@ async function add(signal) {
   activity.say("Storing…");
   const voice = await (await post(call(), signal)).json();
   sample = null;
+  activity.atRisk = "";
   form.reset();
   updateSnippet();
   await refresh();
   activity.say(`Added ${voice.name}.`);
 }
 
-function discard(voice) {
+async function recordSample(signal) {
+  take(await record(section, activity, signal));
+  activity.atRisk = "Your recording has not been added as a voice. Discard it?";
+}
+
+// It is no task of the section's, since it must not stop a recording.
+async function discard(voice) {
   if (!confirm(`Delete the voice “${voice.name}” and its sample?`)) return;
-  activity.run(async (signal) => {
-    await remove(`audio/voices/${voice.id}`, signal);
+  try {
+    // One that was deleted elsewhere a moment ago is as good as deleted.
+    await remove(`audio/voices/${voice.id}`).catch((error) => error.status === 404 || Promise.reject(error));
     await refresh();
     name.focus();
     activity.say(`Deleted ${voice.name}.`);
-  });
+  } catch (error) {
+    activity.complain(error);
+  }
 }
 
 function entry(voice) {
@@ -68,10 +78,14 @@ catalogue.addEventListener("change", () => {
   const entries = keepChildren(section.querySelector("ul"), voices, (voice) => voice.id, entry);
   entries.forEach((each, index) => show(each.querySelector("button"), voices[index].models.length));
 });
-onFile(section, take);
-onRecord(section, () => activity.run(async (signal) => take(await record(section, activity, signal))));
-form.addEventListener("submit", (event) => {
+onFile(section, (file) => activity.replace(() => take(file)));
+onRecord(section, () => activity.replace(recordSample));
+ignoreDoubleClicks(section.querySelector(".primary"));
+form.addEventListener("submit", async (event) => {
   event.preventDefault();
-  if (section.querySelector(".recording")) activity.complain("Finish the recording first.");
-  else activity.run(add);
+  if (section.querySelector(".recording")) return activity.complain("Finish the recording first.");
+  if (isAdding) return;
+  isAdding = true;
+  await activity.run(add);
+  isAdding = false;
 });
