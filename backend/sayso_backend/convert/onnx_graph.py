@@ -1,5 +1,6 @@
 """Finding weights in an ONNX file, for the converters."""
 
+import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,3 +63,11 @@ class OnnxGraph:
             return onnx.numpy_helper.to_array(node.attributes["value"])
         operation: Any = {"Identity": np.asarray, "Exp": np.exp, "Neg": np.negative}[node.operation]
         return np.asarray(operation(self.weight(node.inputs[0])))
+
+
+def has_module(path: Path, name: str) -> bool:
+    """For an ONNX file that comes with no description: whether that name is in it."""
+    if not (path.suffix == ".onnx" and path.is_file() and path.stat().st_size):
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(f"{name}.".encode()) >= 0
