@@ -53,7 +53,9 @@ def read_state_dict(path: Path) -> dict[str, Array]:
         with zipfile.ZipFile(path) as archive:
             tensors = _Unpickler(archive).load()
     except Exception as fault:  # a damaged pickle can raise nearly anything
-        raise ModelFileError(f"cannot use {path}: it is not a whole file of plain weights ({fault})") from None
+        raise ModelFileError(
+            f"cannot use {path}: it is not a whole file of plain weights ({fault})"
+        ) from None
     if not (isinstance(tensors, dict) and all(isinstance(each, np.ndarray) for each in tensors.values())):
         raise ModelFileError(f"cannot use {path}: it holds something other than named tensors")
     return tensors

@@ -70,7 +70,9 @@ def convert(source: Path, target: Path, precision: Precision) -> None:
             copy(f"front.blocks.{index}.{name}", 4, normed=True)
     copy("front.last", 4, normed=True)
     entry = take(3, normed=True)  # its inputs are channels by bands, and ours bands by channels
-    by_band = entry.weight.reshape(len(entry.weight), len(taps), -1, entry.weight.shape[2]).transpose(0, 3, 2, 1)
+    by_band = entry.weight.reshape(len(entry.weight), len(taps), -1, entry.weight.shape[2]).transpose(
+        0, 3, 2, 1
+    )
     add("entry", by_band.reshape(*by_band.shape[:2], -1), entry.bias)
     for index, (count, _) in enumerate(BLOCKS):
         for layer in range(count):
@@ -97,7 +99,9 @@ def _norm(scale: Array, shift: Array, mean: Array, variance: Array, may_fold: bo
 def _from_checkpoint(path: Path) -> Iterator[_Layer]:
     tensors = read_state_dict(path)
     modules = dict.fromkeys(name.rpartition(".")[0] for name in tensors)
-    for module in sorted(modules, key=lambda name: name.startswith("xvector.dense.")):  # stored early, run last
+    for module in sorted(
+        modules, key=lambda name: name.startswith("xvector.dense.")
+    ):  # stored early, run last
         weight, bias = tensors.get(f"{module}.weight"), tensors.get(f"{module}.bias")
         if (mean := tensors.get(f"{module}.running_mean")) is None:
             yield _convolution(tensors[f"{module}.weight"], bias)

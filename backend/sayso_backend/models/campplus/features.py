@@ -24,7 +24,9 @@ def _filters() -> Floats:
 
     corners = np.linspace(mel(_LOWEST_HERTZ), mel(SAMPLE_RATE / 2), BANDS + 2)
     bins = mel(np.fft.rfftfreq(_FFT_SIZE, 1 / SAMPLE_RATE))
-    return np.array([np.interp(bins, each, [0, 1, 0]) for each in sliding_window_view(corners, 3)], np.float32).T
+    return np.array(
+        [np.interp(bins, each, [0, 1, 0]) for each in sliding_window_view(corners, 3)], np.float32
+    ).T
 
 
 def filter_banks(samples: Floats) -> Floats:

@@ -6,27 +6,30 @@ from sayso_backend.capabilities import ModelOptions
 from sayso_backend.engine.dtypes import DType, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup, Weights
+from sayso_backend.engine.kernels.steps import NO_MORE, Activation, After, Before
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.ops.signal import mix_rows
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.basic import Linear
+from sayso_backend.layers.basic import Linear, channel_moments
 from sayso_backend.layers.conv import Conv, convolve, gather
 from sayso_backend.models.campplus import BLOCKS, FIRST_TAPS, STRIDES
 from sayso_backend.models.campplus.features import BANDS, FRAME, HOP, SAMPLE_RATE, filter_banks
 
 FRAMES = 300  # that every clip is repeated to fill, so that one graph serves and nothing needs a mask
 _CONTEXT = 100  # positions that share a gate
+_RELU = After(Activation.LEAKY_RELU)
 
 
 class PlaneConv:
-    """Over `[channels, bands, frames]`. A row holds one band at adjacent times, and the taps run along the bands."""
+    """Over `[channels, bands, frames]`. Rows join adjacent times, and the taps run along the bands."""
 
     def __init__(self, weights: Weights, channels: int, stride: int = 1, size: int = 3) -> None:
         self.kernel = weights.take("weight", channels * size, size, channels)
         self.bias = weights.take("bias", channels)
         self.stride, self.size = stride, size
 
-    def __call__(self, x: Tensor, bands: int) -> Tensor:
+    def __call__(self, x: Tensor, bands: int, after: After = NO_MORE) -> Tensor:
         """Each frame has `bands`, and may have further rows that mean nothing. So has the result."""
         channels, rows, frames, _ = x.shape
         reach = self.size // 2
@@ -34,8 +37,7 @@ class PlaneConv:
         band = np.arange(-reach, bands + reach)[:, None]
         steps = np.where((band >= 0) & (band < bands), time * rows + band, -1)
         joined = gather(x.reshape(channels, -1), steps).reshape(channels * self.size, -1)
-        read = x.graph.read
-        y = convolve(joined, read(self.kernel), read(self.bias), padding=(0, 2 * reach), stride=self.stride)
+        y = convolve(joined, self.kernel, self.bias, padding=(0, 2 * reach), stride=self.stride, after=after)
         return y.reshape(channels, -1, frames)
 
 
@@ -47,7 +49,7 @@ class Residual:
 
     def __call__(self, x: Tensor, bands: int) -> Tensor:
         left = bands // self.first.stride
-        y = self.second(self.first(x, bands).relu(), left).narrow(1, 0, left)
+        y = self.second(self.first(x, bands, _RELU), left).narrow(1, 0, left)
         return (y + (self.shortcut(x, bands) if self.shortcut else x)).relu()
 
 
@@ -55,42 +57,42 @@ class Front:
     def __init__(self, weights: Weights) -> None:
         self.first = Linear(weights / "first", FIRST_TAPS, None)
         channels = self.first.outputs
-        self.blocks = [Residual(weights / "blocks" / at, channels, stride) for at, stride in enumerate(STRIDES)]
+        self.blocks = [
+            Residual(weights / "blocks" / at, channels, stride) for at, stride in enumerate(STRIDES)
+        ]
         self.last = PlaneConv(weights / "last", channels, stride=2)
 
     def __call__(self, features: Tensor) -> Tensor:
         """From `[bands, frames]` within a border of zeros, to `[channels * bands / 8, frames]`."""
         width, frames = features.width, features.length - 2
         patches = features.strided((3, 3, BANDS, frames), (width, 1, width)).reshape(9, -1)
-        x = self.first(patches.pad(0, FIRST_TAPS - 9)).relu().reshape(-1, BANDS, frames)
+        x = self.first(patches.pad(0, FIRST_TAPS - 9), after=_RELU).reshape(-1, BANDS, frames)
         for block in self.blocks:
             x = block(x, x.length)
             x.graph.pause()
-        return self.last(x, x.length).narrow(1, 0, x.length // 2).relu().reshape(-1, frames)
+        return self.last(x, x.length, _RELU).narrow(1, 0, x.length // 2).reshape(-1, frames)
 
 
-class Norm:
+def _norm(weights: Weights, width: int) -> Before:
     """A batch norm, and the ReLU after it."""
-
-    def __init__(self, weights: Weights, width: int) -> None:
-        self.scale, self.shift = weights.take("weight", width), weights.take("bias", width)
-
-    def __call__(self, x: Tensor) -> Tensor:
-        return (x * self.scale + self.shift).relu()
+    return Before(
+        Activation.LEAKY_RELU, scale=weights.take("weight", width), shift=weights.take("bias", width)
+    )
 
 
 class DenseLayer:
     def __init__(self, weights: Weights, width: int, dilation: int) -> None:
-        self.norm = Norm(weights / "norm", width)
+        self.norm = _norm(weights / "norm", width)
         self.narrow = Linear(weights / "narrow", width, None)
         self.local = Conv(weights / "local", self.narrow.outputs, None, dilation)
         self.squeeze = Linear(weights / "squeeze", self.narrow.outputs, None)
         self.excite = Linear(weights / "excite", self.squeeze.outputs, self.local.outputs)
 
-    def __call__(self, x: Tensor, pooling: Tensor, owners: Tensor) -> Tensor:
-        x = self.narrow(self.norm(x)).relu()
-        context = pooling.project(x.permute(1, 0).contiguous(), precise=True)
-        return self.local(x) * self.excite(self.squeeze(context).relu()).sigmoid().take(owners)
+    def __call__(self, x: Tensor, pooling: Floats, owners: Tensor) -> Tensor:
+        x = self.narrow(x, before=self.norm, after=_RELU)
+        context = mix_rows(x, pooling)
+        gates = self.excite(self.squeeze(context, after=_RELU), after=After(Activation.SIGMOID))
+        return self.local(x) * gates.take(owners)
 
 
 class DenseBlock:
@@ -102,7 +104,7 @@ class DenseBlock:
             self.layers.append(layer := DenseLayer(weights / "layers" / index, width, dilation))
             width += layer.local.outputs
         self.width = width
-        self.norm = Norm(weights / "norm", width)
+        self.norm = _norm(weights / "norm", width)
         self.transit = Linear(weights / "transit", width, None)
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -110,7 +112,7 @@ class DenseBlock:
         # A gate reads the mean of the whole clip plus that of its own stretch.
         owner = np.arange(x.length, dtype=np.int32) // _CONTEXT
         owned = owner == np.unique(owner)[:, None]
-        pooling = graph.constant((owned / owned.sum(axis=1, keepdims=True) + 1 / x.length).astype(np.float32))
+        pooling = owned / owned.sum(axis=1, keepdims=True) + 1 / x.length
         stack, filled = graph.scratch(DType.F32, self.width, x.length), 0
         for layer in self.layers:
             stack.narrow(0, filled, x.width).assign(x)
@@ -118,7 +120,7 @@ class DenseBlock:
             x = layer(stack.narrow(0, 0, filled), pooling, graph.constant(owner))
         stack.narrow(0, filled, x.width).assign(x)
         graph.pause()
-        return self.transit(self.norm(stack))
+        return self.transit(stack, before=self.norm)
 
 
 class CamPlusPlus:
@@ -148,14 +150,12 @@ class CamPlusPlus:
         return np.asarray(vector / np.linalg.norm(vector), np.float32)
 
     def _embed(self, graph: Graph, features: Tensor) -> Tensor:
-        kernel, bias = graph.read(self.entry), graph.read(self.entry_bias)
-        x = convolve(self.front(features), kernel, bias, padding=(2, 2), stride=2).relu()
+        x = convolve(self.front(features), self.entry, self.entry_bias, padding=(2, 2), stride=2, after=_RELU)
         for block in self.blocks:
             x = block(x)
-        x = x.relu().permute(1, 0).contiguous()
-        mean = x.mean()
-        deviation = ((x - mean).square().mean() * (x.width / (x.width - 1))).sqrt()
-        return self.out(mean.concat(deviation, axis=1).reshape(-1))
+        mean, variance = channel_moments(x.relu())
+        deviation = (variance.relu() * (x.length / (x.length - 1))).sqrt()
+        return self.out(mean.concat(deviation, axis=0))
 
 
 def load(file: ModelFile, options: ModelOptions) -> CamPlusPlus:

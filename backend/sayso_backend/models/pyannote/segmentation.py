@@ -1,14 +1,17 @@
 """The network: learnt band-pass filters, two convolutions, four LSTMs, and a class for each frame."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup, Weights
+from sayso_backend.engine.kernels.steps import Activation, After, Before
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.basic import Linear
+from sayso_backend.layers.basic import Linear, channel_moments
 from sayso_backend.layers.conv import Conv, convolve
 from sayso_backend.models.pyannote import SINC_STRIDE, SINC_TAPS
 from sayso_backend.models.pyannote.recurrence import BatchedLstm
@@ -35,15 +38,20 @@ class InstanceNorm:
         self.scale, self.shift = weights.take("weight", channels), weights.take("bias", channels)
 
     def __call__(self, x: Tensor) -> Tensor:
-        normal = x.permute(1, 0).normalize(_EPSILON).permute(1, 0)
-        return (normal * self.scale + self.shift).leaky_relu(_SLOPE)
+        mean, variance = channel_moments(x)
+        scale = x.graph.read(self.scale) / variance.affine(1, _EPSILON).sqrt()
+        return Before(
+            Activation.LEAKY_RELU, _SLOPE, scale=scale, shift=x.graph.read(self.shift) - mean * scale
+        )(x)
 
 
 class Segmentation:
     def __init__(self, file: ModelFile) -> None:
         self.group = WeightGroup(file, "segmentation")
         weights = self.group.weights
-        self.gain, self.offset = (file.rows(weights.find(f"wave_norm.{part}", 1)).item() for part in ("weight", "bias"))
+        self.gain, self.offset = (
+            file.rows(weights.find(f"wave_norm.{part}", 1)).item() for part in ("weight", "bias")
+        )
         self.sinc = weights.take("sinc.weight", SINC_STRIDE, SINC_TAPS, None)
         widths, self.convolutions = [self.sinc.shape[2]], []
         for index in range(2):
@@ -51,7 +59,7 @@ class Segmentation:
             widths.append(convolution.outputs)
         self.norms = [InstanceNorm(weights / "norms" / index, width) for index, width in enumerate(widths)]
         width, self.lstms = widths[-1], []
-        for index in range(weights.count("lstm.{}.input")):
+        for index in range(weights.count("lstm.{}.recurrent")):
             self.lstms.append(lstm := BatchedLstm(weights / "lstm" / index, width, MOST_WINDOWS))
             width = 2 * lstm.hidden
         self.group.expect(self._filter, np.empty((_PADDED // SINC_STRIDE, SINC_STRIDE), np.float32))
@@ -62,14 +70,16 @@ class Segmentation:
             width = linear.outputs
         self.classifier = Linear(weights / "classifier", width, CLASSES)
 
-    async def __call__(self, hold: Hold, windows: Floats) -> Floats:
+    async def __call__(self, hold: Hold, windows: Sequence[Floats]) -> Floats:
         """`(windows, SAMPLES)` to the probabilities `(windows, FRAMES, CLASSES)`."""
         count = len(windows)
         x = np.zeros((FRAMES, count + -count % 4, self.convolutions[-1].outputs), np.float32)
         async with hold.lease(self.group, "prefill") as lease:
             for index, window in enumerate(windows):
                 wave = np.zeros(_PADDED, np.float32)
-                wave[:SAMPLES] = (window - window.mean()) * (self.gain / np.sqrt(window.var() + _EPSILON)) + self.offset
+                wave[:SAMPLES] = (window - window.mean()) * (
+                    self.gain / np.sqrt(window.var() + _EPSILON)
+                ) + self.offset
                 (x[:, index],) = await lease.run(self._filter, wave.reshape(-1, SINC_STRIDE))
             for lstm in self.lstms:
                 x = await lstm(lease, x)
@@ -77,7 +87,7 @@ class Segmentation:
 
     def _filter(self, graph: Graph, wave: Tensor) -> Tensor:
         # The engine has no absolute value, and the largest of some squares has the largest root.
-        x = _pooled(convolve(wave, graph.read(self.sinc), None, padding=(0, 0)).square()).sqrt()
+        x = _pooled(convolve(wave, self.sinc, None, padding=(0, 0)).square()).sqrt()
         x = self.norms[0](x)
         for convolution, norm in zip(self.convolutions, self.norms[1:], strict=True):
             reach = convolution.reach  # it was trained with no padding
@@ -86,5 +96,5 @@ class Segmentation:
 
     def _classify(self, graph: Graph, x: Tensor) -> Tensor:
         for linear in self.linears:
-            x = linear(x).leaky_relu(_SLOPE)
+            x = linear(x, after=After(Activation.LEAKY_RELU, _SLOPE))
         return self.classifier(x).softmax()

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 
 from sayso_backend.errors import InvalidRequest, LimitExceeded
+from sayso_backend.service.front.speaker_checks import check_speakers
 from sayso_proto.v1 import speech_pb2 as pb
 
 MAX_ADVICE_CHARS = 20_000  # of a prompt, of keywords, of instructions
@@ -52,6 +53,9 @@ def check_transcription(settings: pb.TranscribeSettings) -> None:
         _within(settings.beam_size, 1, 8, "beam_size")
     if settings.HasField("channels"):
         _within(settings.channels, 1, 8, "channels")
+    for known in settings.diarization.known_speakers:
+        _check_audio(known.sample, "diarization.known_speakers.sample")
+    check_speakers(settings)
     if settings.max_window_seconds:
         _within(settings.max_window_seconds, 2, 86_400, "max_window_seconds")
     if settings.live.interval_ms:

@@ -5,18 +5,20 @@ import json
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TypeVar
 
 from google.protobuf.message import Message
 
 from sayso_backend.capabilities import Cloner, DraftCounts, Model, Recognizer, Style
+from sayso_backend.capabilities.diarization import Diarizer
 from sayso_backend.engine.leases import Timeline
 from sayso_backend.engine.runtime import Engine
 from sayso_backend.engine.scheduler.policy import Presence
 from sayso_backend.errors import InvalidRequest, SaysoError
 from sayso_backend.pipelines.cloning import Cloning
+from sayso_backend.pipelines.conversation import Conversation
 from sayso_backend.pipelines.live import LiveTranscription
 from sayso_backend.pipelines.reading import Reading
 from sayso_backend.pipelines.synthesis import Synthesis
@@ -94,7 +96,7 @@ class RunningJob:
             blend = tuple((Path(path), weight) for path, weight in self.job.blend)
             with engine.admit(model.groups, pin=True) as hold:
                 return await warm_up(hold, model, Style(self.job.speaker, "", "", 1.0, blend))
-        pipeline = self._pipeline(model, open_model)
+        pipeline = await self._conversation(model, open_model) or self._pipeline(model, open_model)
         was_resident = all(group.presence is Presence.RESIDENT for group in pipeline.groups)
         with engine.admit(pipeline.groups, on_start=self._start) as hold:
             outcome = "failed"
@@ -108,6 +110,23 @@ class RunningJob:
             finally:
                 self._report(outcome, hold.timeline, pipeline.audio_seconds, was_resident)
                 self._log(outcome, hold.timeline, pipeline.audio_seconds)
+
+    async def _conversation(self, model: Model, open_model: OpenModel) -> Conversation | None:
+        """For a transcription with speakers or separate channels."""
+        if self.job.action != "transcribe":
+            return None
+        settings = pb.TranscribeSettings.FromString(self._request)
+        recognizer, diarizer = model if isinstance(model, Recognizer) else None, None
+        if self.job.diarizer:
+            label, files = self.job.diarizer
+            if not isinstance(
+                opened := await open_model(replace(self.job, label=label, files=files)), Diarizer
+            ):
+                raise InvalidRequest(f"{label} cannot tell speakers apart", param="diarization.model")
+            diarizer = opened
+        if (diarizer or settings.HasField("channels")) and (recognizer or settings.diarization.turns_only):
+            return Conversation(recognizer, diarizer, settings, self._pieces(pb.Audio), self)
+        return None
 
     def _pipeline(self, model: Model, open_model: OpenModel) -> Synthesis | Reading | Transcription | Cloning:
         if self.job.action in ("synthesize", "speak_stream", "read"):
