@@ -63,10 +63,12 @@ def _runs(passages: Iterable[Passage], limits: Limits) -> Iterator[_Run]:
         room = script.line_chars if limits.max_lines > 1 else script.line_chars // 2
         room -= len(_LABEL_MARK)
         label = speaker and (speaker if len(speaker) <= room else speaker[: room - 1] + "…") + _LABEL_MARK
-        for piece in pieces(passage, script.line_chars - len(label) * (limits.max_lines == 1)):
+        widest = script.line_chars - len(label) * (limits.max_lines == 1)
+        for index, piece in enumerate(pieces(passage, widest)):
             start = reached[speaker] = max(piece.start, reached.get(speaker, 0))
             pause = start - run.pieces[-1].end if run else 0
-            if not run or (run.speaker, run.script) != (speaker, script) or pause > _LONGEST_PAUSE_SECONDS:
+            stands_apart = pause > _LONGEST_PAUSE_SECONDS or (passage.opens_cue and not index)
+            if not run or (run.speaker, run.script) != (speaker, script) or stands_apart:
                 if run:
                     yield run
                 run = _Run(speaker, script, label)

@@ -28,6 +28,7 @@ class Passage:
     words: Sequence[TimedWord] = ()
     speaker: str = ""
     language: str = ""
+    opens_cue: bool = False  # it shares no cue with what came before, such as its heading
 
 
 @dataclass(frozen=True)
