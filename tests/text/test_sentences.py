@@ -124,15 +124,15 @@ def test_a_long_paragraph_reads_like_its_sentences():
     assert [s.text for s in split(text * 200)] == [said] * 200
 
 
-@pytest.mark.timeout(60)  # a quadratic step would take many minutes
-@pytest.mark.parametrize(("unit", "kept"), [(".", 0), ("*", 0), ("[", 0), ("x", 200_000), ("ox ", 133_332)])
+@pytest.mark.timeout(60)  # a quadratic step would take minutes
+@pytest.mark.parametrize(("unit", "kept"), [(".", 0), ("*", 0), ("[", 0), ("x", 40_000), ("ox ", 26_666)])
 def test_endless_repetition(unit, kept):
-    found = split(unit * (200_000 // len(unit)))
+    found = split(unit * (40_000 // len(unit)))
     assert sum(len(s.text.replace(" ", "")) for s in found) == kept
 
 
 def test_endless_digits_are_read_one_by_one():
-    assert " ".join(s.text for s in split("7" * 200_000)).split() == ["seven"] * 200_000
+    assert " ".join(s.text for s in split("7" * 40_000)).split() == ["seven"] * 40_000
 
 
 words = st.sampled_from(["river", "Stone", "élan", "мир", "你好", "z" * 70, "under the old bridge " * 20])

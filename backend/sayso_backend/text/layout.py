@@ -21,7 +21,7 @@ _CLOSED_BY: dict[_Kind, str] = {"heading": PARAGRAPH_BREAK, "row": SENTENCE_BREA
 _LINE_END = re.compile(f"[\n{SENTENCE_BREAK}{PARAGRAPH_BREAK}]")
 # A line's first letter and the character after it settle its kind, but for the kinds that are read whole.
 _HEAD = re.compile(r"(?![ >]*+(?:```|~~~|[|#]|\[[^\]]*+(?:$|\]$|\]:)))(?:[\W\d_])*+(?:(?<=\[)[xX]\].|.[^\]])")
-_YAML = r"""[\w"'-][\w"' -]*+:.*+\n(?:(?:[\w"'-][\w"' -]*+:.*+|[ #].*+|- .*+|)\n)*"""
+_YAML = r"""[\w"'-][\w"' -]*+:.*+\n(?:(?:[\w"'-][\w"' -]*+:.*+|[ #].*+|- .*+|)\n)*+"""
 _FRONT_MATTER = re.compile(rf"\s*+--- *+\n{_YAML}(?:---|\.\.\.) *+\n")
 _FRONT_MATTER_BEGUN = re.compile(rf"""\s*+(?:-{{0,2}}|--- *+(?:\n(?:[\w"' -]*+(?::.*+)?|{_YAML}.*+))?)""")
 _INDENT = re.compile(r" *+")

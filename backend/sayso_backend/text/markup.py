@@ -72,7 +72,7 @@ _tex = rules(
 def _formula(match: Match) -> str:
     formula = next(filter(None, match.groups()))
     is_tex = re.search(r"[\\^_=]", formula)
-    if match[1] and not is_tex and re.search(r"[^\W\d]{3,}", formula):
+    if match[1] and not is_tex and re.search(r"[^\W\d]{3,}| [^\W\d]{2} ", formula):
         return match[0]  # prices, with words between them
     if match[4] and not is_tex and not re.search(r"[+<>]", formula):
         return match[0]  # brackets that Markdown escaped
@@ -81,9 +81,9 @@ def _formula(match: Match) -> str:
 
 def _citation(match: Match) -> str:
     """Keep the index of "a[1]" and the list of "x = [1, 2]"."""
-    if follows(match, r"[.,;:!?\"”')]|^ *") or "^" in match[0]:
+    if follows(match, r"[.,;:!?\"”')]|^ *") or re.search(r"[\^†]|[a-z]{2}", match[0]):
         return ""
-    is_index = follows(match, r"(?<![^\W\d])[^\W\d]{1,2}|_\w+|\b(?:arr|array|nums|list|items|data|args|argv)")
+    is_index = follows(match, r"(?<![^\W\d])[^\W\d]|_\w+|\b(?:arr|array|nums|list|items|data|args|argv)")
     is_value = follows(match, r"(?:[=:]|\b(?:is|list|array|vector|returns?|interval|range)) ")
     return match[0] if is_index or is_value or re.match(r"\[(?:0|[a-z]\])", match[0]) else ""
 

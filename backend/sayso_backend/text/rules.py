@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 
 from sayso_backend.text.traced import Match, Replacement, Traced
 
-__all__ = ["Match", "Rewriter", "Rule", "any_of", "before", "follows", "rules"]
+__all__ = ["Match", "Rewriter", "Rule", "after", "any_of", "follows", "rules"]
+
+_CONTEXT = 60  # characters on each side of a match that a rule may look at
 
 Rule = tuple[str, Replacement]
 Rewriter = Callable[[Traced], Traced]
@@ -28,11 +30,11 @@ def any_of(words: Iterable[str]) -> str:
     return "(?:" + ("|".join(map(re.escape, sorted(words, key=len, reverse=True))) or "(?!)") + ")"
 
 
-def before(match: Match) -> str:
-    """The few words that lead up to a match."""
-    return match.string[max(0, match.start() - 60) : match.start()]
+def after(match: Match) -> str:
+    """The few words that follow a match."""
+    return match.string[match.end() : match.end() + _CONTEXT]
 
 
 def follows(match: Match, pattern: str) -> bool:
     """Whether a match comes straight after `pattern`. Unlike a lookbehind, it may be of any width."""
-    return bool(re.search(rf"(?:{pattern})$", before(match)))
+    return bool(re.search(rf"(?:{pattern})$", match.string[max(0, match.start() - _CONTEXT) : match.start()]))

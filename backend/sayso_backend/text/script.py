@@ -26,6 +26,7 @@ class Manner:
     voice: str = ""
     rate: float = 1.0  # a factor on the request's speed
     volume: float = 1.0  # a factor on the samples
+    outer_language: str = ""  # that around its <voice>, for a voice with no language of its own
 
 
 @dataclass(frozen=True)

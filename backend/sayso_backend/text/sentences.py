@@ -79,7 +79,13 @@ class Reader:
 
     @property
     def _language(self) -> str:
-        return self._manner.language or self._voice_languages.get(self._manner.voice) or self.language
+        manner = self._manner
+        return (
+            manner.language
+            or self._voice_languages.get(manner.voice)
+            or manner.outer_language
+            or self.language
+        )
 
     def _advance(self, text: Traced, *, flush: bool) -> Iterator[Sentence | Pause]:
         self._splitter.feed(self._layout.feed(text, flush=flush))

@@ -21,9 +21,12 @@ WINDOW = 1000
 _QUOTES = "\"'”’“‘)»«」』）"
 _CLOSERS = rf"[{_QUOTES}\]]*+"
 _MARK = re.compile(rf"[.!?؟…‼⁉。！？।॥۔።։{SENTENCE_BREAK}{PARAGRAPH_BREAK}{PAUSE}{MANNER}]")
-_STOP = re.compile(rf"(?P<mark>[.!?؟…‼⁉]++)(?P<closers>(?:[{_QUOTES}\]*_~`{SUPERSCRIPTS}]|{CITATION})*+)")
+_LINK_END = r"\[\[\d{1,3}\]\]|(?<=\])\([^\s()]*+\)"
+_STOP = re.compile(
+    rf"(?P<mark>[.!?؟…‼⁉]++)(?P<closers>(?:[{_QUOTES}\]*_~`{SUPERSCRIPTS}]|{CITATION}|{_LINK_END})*+)"
+)
 _UNSPACED_STOP = re.compile(rf"[。！？।॥۔።։]++{_CLOSERS}")
-_CITATION_BEGUN = re.compile(r"(?:\[[^\[\]]{0,40}|【[^【】]{0,81})?")
+_CLOSER_BEGUN = re.compile(r"(?:\[[^\[\]]{0,40}|【[^【】]{0,81}|\[\[\d{0,3}\]?|(?<=\])\([^\s()]*+)?")
 _SIGN = re.compile(f"[{SENTENCE_BREAK}{PARAGRAPH_BREAK}{PAUSE}{MANNER}]")
 _MANNER = re.compile(rf"{MANNER}++[.,;:!?…。！？，、]*+")
 _NEXT = re.compile(r""" *+(?P<quote>»?) *+["'“‘„«(\[*_¿¡]*+(?P<word>\w*+)""")
@@ -98,7 +101,7 @@ class Splitter:
         stop = _STOP.match(text, at)
         assert stop
         end = stop.end()
-        if not complete and _CITATION_BEGUN.fullmatch(text, end):
+        if not complete and _CLOSER_BEGUN.fullmatch(text, end):
             raise _Wait
         if (text[end : end + 1] in ("", " ") or _SIGN.match(text, end)) and not _IN_LINK.search(text, 0, at):
             following = _NEXT.match(text, end)

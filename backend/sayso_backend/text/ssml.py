@@ -177,7 +177,8 @@ class Elements:
 def _manner(outer: Manner, name: str, attributes: dict[str, str]) -> Manner:
     manner = outer
     if name == "voice" and (voice := attributes.get("name", "").strip()):
-        manner = replace(manner, voice=voice, language="")  # a voice speaks its own language
+        around = outer.language or outer.outer_language
+        manner = replace(manner, voice=voice, language="", outer_language=around)
     if language := attributes.get(
         "xml:lang", attributes.get("language", "") if name == "voice" else ""
     ).strip():

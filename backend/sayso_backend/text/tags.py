@@ -20,7 +20,7 @@ MAX_TAG = 2000  # characters
 
 _DOCUMENT = re.compile(
     r"[\s\ufeff]*+(?P<declaration><\?xml\s[^<>]*+>)?(?:\s|<!--[^<>]*+>)*+<(?:speak[\s/>]|(?i:!doctype\s++"
-    r"(?!html)\S{4}))"
+    r"(?!ht)\w[^>]))"
 )
 _MAYBE_DOCUMENT = re.compile(
     r"[\s\ufeff]*+(?:<\?xml\s[^<>]*+>)?(?:\s|<!--[^<>]*+>)*+(?:<(?:[?!][^<>]*|\w{0,5}))?"

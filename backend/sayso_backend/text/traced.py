@@ -70,20 +70,20 @@ class Traced:
             return Traced.standing_for(said, self.span)
         old = [self[slice(*word.span())] for word in re.finditer(r"\S+", self.text)]
         new = said.split(" ")
-        whole = self.span
-        if len(old) == len(new):
-            spans = [word.span for word in old]
-        else:
+        if len(old) != len(new):
             most = min(len(old), len(new)) - 1
-            first = next((n for n in range(most) if old[n].text != new[n]), max(most, 0))
+            first = next((n for n in range(most) if old[n].text != new[n]), most)
             last = next((n for n in range(most - first) if old[~n].text != new[~n]), most - first)
-            changed = Traced.joined(old[first : len(old) - last]).span
-            spans = [word.span for word in old[:first]] + [changed] * (len(new) - first - last)
-            spans += [word.span for word in old[len(old) - last :]]
+            changed = slice(first, len(old) - last)
+            old[changed] = [Traced.standing_for(" ", Traced.joined(old[changed]).span)] * (
+                len(new) - first - last
+            )
+        space = Traced.standing_for(" ", self.span)
         words = (
-            Traced(word + " ", [span] * len(word) + [whole]) for word, span in zip(new, spans, strict=True)
+            was if was.text == now else Traced.standing_for(now, was.span)
+            for was, now in zip(old, new, strict=True)
         )
-        return Traced.joined(words)[:-1]
+        return Traced.joined(word + space for word in words)[:-1]
 
 
 EMPTY = Traced("", [])

@@ -16,6 +16,7 @@ LOCALE = Locale(
         ),
         maybe_last=word_set("Std Min Sek Tsd Stk"),
         ordinary=r"\b(?:so|do|mit|ab|an|Art|mal)$|\d ?[a-zA-Z%€]$(?<![vn])",
+        usually_last=r"[a-zäöüß](?:str|pl)$",
         dotted_ordinals=True,
     ),
     respellings=(
@@ -65,14 +66,17 @@ LOCALE = Locale(
             rf"(?:{_PREPOSITIONS}) der|[aiv]o?m|zu[mr]|beim|de[mns]|(?:{_POSSESSIVES}|dies|jed)e[mnrs]",
             "oblique",
         ),
-        (r"(?:am|vom|dem|den|zum) \S+ (?:\w+ )?(?:bis|und|oder)|am \w+,|bis|ab|seit", "oblique"),
+        (r"(?:am|vom|dem|den|zum) \S+ (?:\w+ )?(?:bis|und|oder)|am \w+,|(?<!\. )bis|ab|seit", "oblique"),
         (rf"die|das|ins|ans|aufs|(?:{_POSSESSIVES}|dies|jed)e|d(?:ie|as) \S+ (?:und|oder)", "weak"),
         (r"der|der \S+ (?:und|oder)", "der"),
         (rf"{_POSSESSIVES}|als|wurde", "bare"),
     ),
+    ranked="Jahrhundert|Platz|Kapitel|Auflage|Advent",
+    before_rating=r"bewertung|note|seite|schritt",
     parts=table("2=halb(e); 100=Hundertstel; 1000=Tausendstel"),
     part=lambda _, __, ordinal: ordinal.capitalize() + "l",
-    polish=((r"(?<=\w) \+", ""),),
+    # "+" marks what joins the word before it. The longest numbers are too long for espeak-ng as one word.
+    polish=((r"(?<=\w) \+", ""), (r"\b(?=\w{36})(\w+tausend)(?=\w{8})", r"\1 ")),
     fractions=table(
         """mixed={whole} {fraction}; and a half m=+einhalb; half m=ein halber; half f=eine halbe;
         half n=ein halbes; half of m=ein halber {unit}; half of f=eine halbe {unit};
@@ -127,6 +131,7 @@ LOCALE = Locale(
     r"|Pius"
     r"|Ramses|Richard|Rudolf|Wilhelm|Charles|Elizabeth|(?:König|Königin|Kaiser|Papst|Zar|Herzog) [A-Z]\w+",
     ruler_ordinals=99,
+    before_oblique="von|mit|unter|bei|nach|zu",
     titles=table(
         """Dr=Doktor; Prof=Professor; Hr=Herr; Hrn=Herrn; Fr=Frau; Frl=Fräulein; St=Sankt; Dipl=Diplom;
         Ing=Ingenieur; Mag=Magister; Mr=Mister; Mrs=Missis"""

@@ -47,11 +47,12 @@ LOCALE = Locale(
             Your"""
         ),
         usually_last=r"\betc$|(?:\d ?|\b)(?i:[ap]\.m)$|\d ?(?:ft|in|lbs?|oz|mi|yd|min|secs?|hrs?|gal|tsp"
-        r"|tbsp|sq)$",
+        r"|tbsp|sq|mos?|wks?|yrs?|[pq]t|k[gm]|[cm]m)$",
         carries_on=r"\w+day|[A-Z]{1,3}T|UTC|Eastern|Central|Pacific|Mountain",
         ordinary=r"\b[a-z]+ I$|(?i:\b(?:plan|vitamin|option|grade|type|point|appendix) )[A-Z]$"
-        r"|(?:\b(?:said|says?|is|was|or)|,) no$|°[CF]$|\d ?[a-zA-Z]$(?<![ap])|[/-]\w$",
+        r"|(?:\b(?:said|says?|is|was|or)|,) no$|°[CF]$|\d ?[a-zA-Z]$(?<![apNSEW])|[/-]\w$",
         street=rf"{_STREET_NAME}(?:St|Dr)$",
+        maybe_last=word_set("Rs Ct Pl Sq Ter Cir cu fl"),
         unlisted=False,
     ),
     respellings=(
@@ -64,24 +65,41 @@ LOCALE = Locale(
             for short, name in _STREETS.items()
             if short in ("St", "Dr", "Ct", "Pl", "Sq", "Ter", "Cir")
         ),
-        (r"\bSt\.(?=\W*$| [a-z]|,)", "Street"),
+        (r"\bSt(?:(?=\.\W*$)|\.(?= [a-z]|,))", "Street"),
+        *(
+            (rf"\b((?:{_STREET})\.? ){short}\b", rf"\1{_COMPASS[short]}")
+            for short in ("NE", "NW", "SE", "SW")
+        ),
         (r"(?<=[a-z] )v\.?(?= [A-Z])", "versus"),
         (r"\bWW ?(?:II|2)\b", "World War 2"),
         (r"\bWW ?[I1]\b", "World War 1"),
         (r"\b9/11\b(?!/)", "nine eleven"),
-        (r"\b(24)/(7)\b(?!/)", r"\1 \2"),
+        (r"(?<=[\dm.]) ?[-–] ?(?=(?:noon|midnight|present)\b)(?<![a-z]{2}[-–])(?<![a-z]{2} [-–] )", " to "),
+        (r"\b12:00(?= (?:noon|midnight))", "12"),
+        (r"\bNo(?= \d{1,3}\b(?![-,.]\d|[-%]| [a-z]))", "Number"),
         (r"\b(50|20)[/-]\1\b(?![/-])", r"\1 \1"),
         (r"\b401 ?\(?[kK]\b\)?", "four oh one K"),
-        (r"\b(\d)['′] ?(\d\d?)(?:\"|″|'')", r"\1 foot \2"),
+        (r"\b(\d)['′] ?(\d\d?)(?:\"|″|''|\b(?![.'′]))", r"\1 foot \2"),
         (r"(?<=\d) ?in\.(?= [a-z\d])|(?<=\d)in\b|(?<=\d) in(?=\.?$|[,)]| [x×] )", " inch"),
         (r'^([^"]*\d)(?:"|″)(?<!\d\d\d\d")(?![^"]*"$)(?<![′\']\d\d.)(?<![′\']\d.)(?![NSEW])', r"\1 inch"),
         (r"\b(sq|cu|fl)\. ?(?=ft|mi|in|m|km|yd|oz)", r"\1 "),
         (r"(?<![\w.])(\d\d?)p\b", r"\1 pence"),
-        (r"\b(?:AD|A\.D\.)(?= ?\d)|(?<=\d )AD\b", "A-D"),
+        (r"(?<![\d,.])\b([1-9])([1-9]\d)(?= (?:A\.?D|B\.?C|B?CE)\b)", r"\1 \2"),  # a year, in pairs
+        (r"\bAD(?= ?\d)|(?<=\d )AD\b", "A-D"),
         (r"(?<=\d )(B)(C)\b|(?<=\d )(C)(E)\b", r"\1\3-\2\4"),
         (r"\b([A-G])(?:#|♯)", r"\1 sharp"),
         (r"\b([A-G])♭", r"\1 flat"),
+        (r"\bA\.D\b(?:\.(?!\W*$))?", "A-D"),
+        (r"(?<=\d )B\.C\b(?!\.E)(?:\.(?!\W*$))?", "B-C"),
+        (r"(?<!\w)\$(?=[A-Z]{1,5}\b)", ""),  # a stock's ticker
+        (r"\b0(\d)00(?= ?(?:hours|hrs)\b)", r"oh \1 hundred"),
+        (r"(?<=\b\d\d) ?y/?o\b|(?<=\b\d) ?y/?o\b", " year old"),
+        # Sounds that a voice would spell out.
         (r"\b([Ss])s*h{2,}\b", r"\1hush"),
+        (r"\b([BbGg])r{2,}\b", r"\1urr"),
+        (r"\b[Mm]m+-?hm+\b", "um-hum"),
+        (r"\b(?:[Mm]m{2,}|[Hh]m{3,})\b", "hmm"),
+        (r"\b([Pp])f{2,}t?\b", r"\1iff"),
     ),
     words=table(
         """.=point; ,=comma; dot=dot; minus=minus; plus=plus; to=to; score=to; between=between; and=and;
@@ -99,7 +117,7 @@ LOCALE = Locale(
     cardinals=table("|m|f=cardinal"),
     ordinals=table("m=ordinal"),
     years="numbering-year",
-    polish=((r"\boh-", "oh "), (",", "")),
+    polish=((r"\boh-", "oh "), (",", ""), (r"\ba (?=[aio]|hour)", "an ")),
     attributive=True,
     longest_amount=9,
     counted=r"(?!(?:is|was|has|as|his|its|this|thus|us)\b)[a-z]+(?<!s)s|people|men|women|children|feet",
@@ -109,6 +127,7 @@ LOCALE = Locale(
         cr|crore|crores=crore"""
     ),
     ordinal_suffixes=table("st|nd|rd|th|ST|ND|RD|TH|ˢᵗ|ⁿᵈ|ʳᵈ|ᵗʰ=m"),
+    before_rating=r"rated|rating|scored?|got|page|step|gave it|give it",
     parts=table("2=hal(f/ves); 4=quarter(s)"),
     part=lambda _, __, ordinal: ordinal.removeprefix("one ") + "(s)",
     fractions=table(
@@ -153,10 +172,10 @@ LOCALE = Locale(
         inch=inch(es); sq ft|sqft=square f(oo/ee)t; sq mi=square mile(s); sq m|sqm=square meter(s);
         sq km=square kilometer(s); sq in|in²=square inch(es); cu ft=cubic f(oo/ee)t; cc=cubic centimeter(s);
         lb|lbs=pound(s); oz=ounce(s); fl oz=fluid ounce(s); gal=gallon(s); qt=quart(s); pt|pts=point(s);
-        tsp=teaspoon(s); tbsp|Tbsp=tablespoon(s); kgs=kilogram(s); kms=kilometer(s); mcg=microgram(s);
-        mph=mile(s) per hour; kph|kmh=kilometer(s) per hour; mpg=mile(s) per gallon; kn|kt|kts=knot(s);
-        rpm=revolution(s) per minute; bpm=beat(s) per minute; fps=frame(s) per second; wpm=word(s) per minute;
-        dpi=dot(s) per inch; psi=pound(s) per square inch; ppm=part(s) per million;
+        cup=cup(s); tsp=teaspoon(s); tbsp|Tbsp=tablespoon(s); kgs=kilogram(s); kms=kilometer(s);
+        mcg=microgram(s); mph=mile(s) per hour; kph|kmh=kilometer(s) per hour; mpg=mile(s) per gallon;
+        kn|kt|kts=knot(s); rpm=revolution(s) per minute; bpm=beat(s) per minute; fps=frame(s) per second;
+        wpm=word(s) per minute; dpi=dot(s) per inch; psi=pound(s) per square inch; ppm=part(s) per million;
         mmHg=millimeter(s) of mercury; atm=atmosphere(s); hp=horsepower; Nm=newton meter(s); dB=decibel(s);
         px=pixel(s); MP=megapixel(s); lm=lumen(s); IU=international unit(s); KiB=kibibyte(s); MiB=mebibyte(s);
         GiB=gibibyte(s); TiB=tebibyte(s); °C=degree(s) Celsius; °F=degree(s) Fahrenheit; °=degree(s);
@@ -171,7 +190,8 @@ LOCALE = Locale(
     code_fillers=r"is|was|number|code|id|me|us|him|her|them|at|on|in(?<=ending in)|with(?<=ending with)",
     phone=r"(?:1[-. ])?(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-. ]\d{4}|(?:1 )?\d{3} \d{3}[- ]\d{4}|\d{3}-\d{4}"
     r"(?<!00)"
-    r"|1-8\d\d(?=-[A-Z])|\d{5}-\d{4}(?<!000)",
+    r"|\d{5}-\d{4}(?<!000)",
+    phone_words=table("800=eight hundred"),
     before_pairs=r"room|flight|route|suite|apartment|highway|interstate|gate|boeing|form",
     after_pairs=rf"[A-Z]? {_NAME}{{0,3}}(?:{_STREET})\b",
     numbered=r"act|appendix|article|book|canto|category|chapter|class|division|episode|figure|grade|level"
@@ -186,6 +206,7 @@ LOCALE = Locale(
     r"|Richard|Robert|Thutmose|Urban|Wilhelm|William|(?:King|Queen|Pope|Emperor|Empress|Tsar|Sultan"
     r"|Prince) [A-Z]\w+",
     ruler_ordinals=99,
+    numeral_as_word=r"I (?!(?:of|is|and|in|to|began|ended|has|covers|reigned|trials?|diabetes)\b)",
     titles=table(
         """Mr=Mister; Mrs=Missus; Ms=Miz; Mx=Mix; Messrs=Messers; Mme=Madame; Mlle=Mademoiselle; Dr=Doctor;
         Drs=Doctors; Prof=Professor; St=Saint; Mt=Mount; Ft=Fort; Rev=Reverend; Fr=Father; Msgr=Monsignor;

@@ -7,7 +7,8 @@ _CURRENCIES = table(
     GBP=f:libra(s),penique(s); JPY=yen(es); CNY=yuan(es); INR=f:rupia(s); RUB=rublo(s); KRW=won(es);
     BRL=real(es),centavo(s); CHF=franco(s) suizo(s),céntimo(s); CAD=dólar(es) canadiense(s),centavo(s);
     MXN=peso(s) mexicano(s),centavo(s); ARS=peso(s) argentino(s),centavo(s);
-    COP=peso(s) colombiano(s),centavo(s); CLP=peso(s) chileno(s); PEN=sol(es),céntimo(s); BTC=bitcoin(es)"""
+    COP=peso(s) colombiano(s),centavo(s); CLP=peso(s) chileno(s); PEN=sol(es),céntimo(s);
+    PHP=peso(s),centavo(s); BTC=bitcoin(es)"""
 )
 _PESOS = _CURRENCIES | table("$=peso(s),centavo(s)")
 
@@ -22,8 +23,8 @@ def _part(number: int, cardinal: str, ordinal: str) -> str:
 LOCALE = Locale(
     cldr="es",
     regions={
-        "MX DO": {"decimal": ".", "currencies": _PESOS},
-        "US 419 PR GT HN NI PA SV PE": {"decimal": "."},
+        "MX DO": {"decimal": ".", "either_groups": False, "currencies": _PESOS},
+        "US 419 PR GT HN NI PA SV PE": {"decimal": ".", "either_groups": False},
         "AR CL CO UY CU": {"currencies": _PESOS},
     },
     stops=Stops(
@@ -33,10 +34,11 @@ LOCALE = Locale(
             Se Si Sin Su Sus Sí También Todo Un Una Y Ya Yo Él"""
         ),
         usually_last=r"\betc$|[ap]\. ?m$",
-        ordinary=r"\b(?:no|mar|ago|sal|col)$|\d ?[b-oq-zA-Z%€]$(?<!d)",
+        ordinary=r"(?<!\d )(?<!\d de )\b(?:no|mar|ago|sal|col)$|\d ?[b-oq-zA-Z%€]$(?<!d)",
     ),
     respellings=(
         (r"\b[Ss]\. ?(?=[IVX]+\b)", "siglo "),
+        (r"\b(?:^|(?<=\b[a-zñ]{2} )|(?<=\b[a-z] )|(?<=\. ))D\.(?= [A-ZÁ][a-záéíóú])", "don"),
         (r"\b[Cc]/ ?(?=[A-ZÁÉÍÓÚ]|de )", "calle "),
         (r"\b(\d\d?)°(?= (?:piso|grado|lugar|puesto|año|aniversario|curso|congreso)\b)|\b(\d+)\.°", r"\1\2º"),
         (r"(?<=\d[.,]\d\d) euros\b", " €"),
@@ -53,12 +55,13 @@ LOCALE = Locale(
         sobre son su sus sí también te tiene tras u un una y ya yo"""
     ),
     decimal=",",
+    either_groups=True,
     cardinals=table("=numbering; m=cardinal-masculine; f=cardinal-feminine"),
     ordinals=table(
         """m=ordinal-masculine; short|m before m=ordinal-masculine-adjective; f|m before f=ordinal-feminine;
         mp=ordinal-masculine-plural; fp=ordinal-feminine-plural"""
     ),
-    polish=((r"ientos(?=(?: \w+){0,3} mil(?: \w+ientas\b| \w+as$))", "ientas"),),
+    feminine_polish=((r"ientos(?=(?: \w+){0,3} mil\b)(?!.* millones)", "ientas"),),
     decimals_as_number=2,
     feminine=r"(?!(?:día|mapa|planeta|\w*(?:grama|blema|tema|dioma|lima)|avion|camion|millon|turista)"
     r"(?:e?s)?$)"
@@ -70,6 +73,7 @@ LOCALE = Locale(
     ordinal_suffixes=table(
         """º|o|ro|do|to|mo|vo|no|ero=m; ª|ra|da|ta|ma|va|na|era=f; er|ᵉʳ=short; os|ᵒˢ=mp; as|ᵃˢ=fp"""
     ),
+    before_rating=r"nota|puntuación|sacó|página|paso",
     parts=table("2=medio(s); 3=tercio(s); 100=centésimo(s); 1000=milésimo(s); 1000000=millonésimo(s)"),
     part=_part,
     fractions=table(
@@ -83,14 +87,16 @@ LOCALE = Locale(
     ),
     weekdays=table("lun=lunes; mar=martes; mié=miércoles; jue=jueves; vie=viernes; sáb=sábado; dom=domingo"),
     dates=table(
-        "day first={day} de {month}; day first year={date} de {year}; month year={month} de {year}; link=de"
+        """day first={day} de {month}; day first year={date} de {year}; month year={month} de {year};
+        link|year link=de"""
     ),
     before_date=r"el|del|al|día|fecha",
     before_time=r"las?",
     hour_signs=r"h|hs|hrs|horas",
     clock=table(
-        """whole|bare={hour}; late={hours}; early minutes|minutes={hour} y {minute}; gender=f;
-        am=de la mañana; pm=de la tarde; night=de la noche"""
+        """whole|bare={hour}; late={hours}; early minutes|minutes={hour} y {minute};
+        late minutes={hour} {minute}; sign=horas; gender=f; am=de la mañana; pm=de la tarde;
+        night=de la noche"""
     ),
     currencies=_CURRENCIES,
     currency_signs=table("S/=PEN"),

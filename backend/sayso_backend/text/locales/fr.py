@@ -12,7 +12,7 @@ LOCALE = Locale(
             Que Qui Sa Ses Si Son Sur Tout Tu Un Une Vous À Ça"""
         ),
         usually_last=r"\betc$",
-        ordinary=r"\b(?:art|sept|mer|jeu|vol|a|y|an)$|\d ?[a-zA-Z%€]$",
+        ordinary=r"(?<!\d )(?<!er )\b(?:art|sept|mer|jeu|vol|a|y|an)$|\d ?[a-zA-Z%€]$",
         spaced_quotes=True,
     ),
     respellings=(
@@ -54,6 +54,7 @@ LOCALE = Locale(
         """k|K|mille=mille; M|million|millions=million(s); Md|Mds|Mrd|milliard|milliards=milliard(s)"""
     ),
     ordinal_suffixes=table("er|ers|ᵉʳ|e|es|ᵉ|è|ème|èmes|eme|ième|ièmes|ieme=m; re|res|ère|ères|ere|ʳᵉ=f"),
+    before_rating=r"notes?|notée?|eu|obtenu|moyenne|page|étape",
     parts=table("2=demi(s); 3=tiers; 4=quart(s)"),
     part=lambda _, __, ordinal: f"{ordinal}(s)",
     fractions=table(
@@ -105,6 +106,7 @@ LOCALE = Locale(
     r"|Philippe|Pie"
     r"|Pierre|Ramsès|Richard",
     ruler_ordinals=1,
+    numeral_suffixes=r"(?<=\bI)(?:er|re|ère)|(?<!\bI)(?:e|è|ème)|ᵉʳ?",
     titles=table(
         """M=Monsieur; MM=Messieurs; Mr=Monsieur; Mme=Madame; Mmes=Mesdames; Mlle=Mademoiselle;
         Mlles=Mesdemoiselles; Dr=docteur; Pr|Prof=professeur; Mgr=Monseigneur; St=Saint; Ste=Sainte"""

@@ -10,13 +10,15 @@ LOCALE = Locale(
             Nella No Noi Non Oggi Ora Per Poi Quando Questa Questo Se Si Sono Sì Un Una È"""
         ),
         usually_last=r"\b(?:ecc|etc)$",
-        ordinary=r"\b(?:mar|ago|set|via)$|\d ?[b-ce-zA-Z%€]$",
+        ordinary=r"(?<!\d )\b(?:mar|ago|set|via)$|\d ?[b-ce-zA-Z%€]$",
     ),
     respellings=(
         (r"\b(\d{1,3})°(?= (?!(?:di|e|a|in|al|all|con|nord|sud|est|ovest)\b)[a-zA-Z]{3})", r"\1º"),
         (r"\b([Ss])ig\.ra\b", r"\1ignora"),
         (r"\b([Dd])ott\.ssa\b", r"\1ottoressa"),
         (r"\b([Pp])rof\.ssa\b", r"\1rofessoressa"),
+        (r"(?<![\w.,/:-])1 (?=s[^aeiou\W]|z)", "uno "),
+        (r"(?<![\w.,/:-])1 ora\b", "un'ora"),
         (r"(?<=\d,\d\d) euro\b", " €"),
     ),
     words=table(
@@ -33,6 +35,7 @@ LOCALE = Locale(
     cardinals=table("=numbering; m=cardinal-masculine; f=cardinal-feminine"),
     ordinals=table("m=ordinal-masculine; f|m before f=ordinal-feminine"),
     polish=(
+        (r"\b(?=\w{36})(\w+(?:mila|mille))(?=\w{5})", r"\1 "),  # a longer word is more than espeak-ng takes
         (r"\buna (?=[aeiou])", "un'"),
         (r"\b(\w+)un(?:a|(?= (?!mil)))\b", r"\1uno"),
         (r"\bun (?=s[^aeiou]|z)", "uno "),
@@ -42,6 +45,7 @@ LOCALE = Locale(
     r"(?:.*(?:a|[sz]ione|tà|trice)|notte|classe|parte|chiave|nave|serie|mano|foto|auto|moto|fase|stagione)",
     scales=table("k|K|mila=mila; M|mln|milione|milioni=milion(e/i); mld|miliardo|miliardi=miliard(o/i)"),
     ordinal_suffixes=table("º|o|esimo=m; ª|esima=f"),
+    before_rating=r"voto|punteggio|pagina",
     parts=table("2=mezz(o/i)"),
     part=lambda _, __, ordinal: ordinal[:-1] + "(o/i)",
     fractions=table(

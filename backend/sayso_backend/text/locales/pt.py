@@ -11,7 +11,7 @@ LOCALE = Locale(
             Isso Mas Na No Não Nós O Ontem Os Para Por Quando Que Se Sim Também Um Uma Você É"""
         ),
         usually_last=r"\betc$",
-        ordinary=r"\b(?:mar|dez|ter|sex|dom)$|\d ?[b-ce-zA-Z%€]$",
+        ordinary=r"(?<!\d )(?<!\d de )\b(?:mar|dez|ter|sex|dom)$|\d ?[b-ce-zA-Z%€]$",
     ),
     respellings=(
         (r"\b(\d\d?)°(?= (?:andar|lugar|ano|dia|grau|turno|aniversário|de [a-z]{4}))", r"\1º"),
@@ -41,6 +41,7 @@ LOCALE = Locale(
         tri|trilhão|trilhões=trilh(ão/ões)"""
     ),
     ordinal_suffixes=table("º|o=m; ª=f"),
+    before_rating=r"nota|página|passo",
     parts=table("2=meio(s); 3=terço(s); 100=centésimo(s); 1000=milésimo(s)"),
     part=lambda number, cardinal, ordinal: f"{ordinal}(s)" if number <= 10 else f"{cardinal} avos",
     fractions=table(
@@ -54,7 +55,8 @@ LOCALE = Locale(
     ),
     weekdays=table("seg=segunda; ter=terça; qua=quarta; qui=quinta; sex=sexta; sáb=sábado; dom=domingo"),
     dates=table(
-        "day first={day} de {month}; day first year={date} de {year}; month year={month} de {year}; link=de"
+        """day first={day} de {month}; day first year={date} de {year}; month year={month} de {year};
+        link|year link=de"""
     ),
     before_date=r"dia|em|até|desde",
     before_time=r"às|das|à",

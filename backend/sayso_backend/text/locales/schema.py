@@ -64,10 +64,12 @@ class Locale:
     function_words: Set[str]  # common words that are no nouns, so a number before one counts nothing
 
     decimal: str  # the decimal mark; the other of "." and "," groups digits
+    either_groups: bool = False  # both conventions are in use, so "1,500" and "1.500" are both thousands
     cardinals: Table  # CLDR rule sets by gender, with "" for counting
     ordinals: Table  # by form; "m" is the default
     years: str = "numbering"  # the rule set for years
     polish: Respellings = ()  # applied to numbers once they are words
+    feminine_polish: Respellings = ()  # agreement that CLDR lacks: "doscientas mil"
     decimals_as_number: int = 0  # up to this many decimal places are read as one number
     singular_below_two: bool = False
     attributive: bool = False  # "a 5 dollar bill"
@@ -80,6 +82,8 @@ class Locale:
 
     ordinal_suffixes: Table = field(default_factory=dict)  # to the form that each asks for
     ordinal_contexts: Respellings = ()  # (what comes before, form), where the suffix does not tell
+    ranked: str = NEVER  # nouns before which the "1." that opens a line is an ordinal, and no list item
+    before_rating: str  # makes "4/5" a mark or a place in a series
     parts: Table  # denominators, as nouns, that `part` does not give
     part: Callable[[int, str, str], str]  # a denominator from its value, its cardinal and its ordinal
     fractions: Table  # templates
@@ -104,6 +108,7 @@ class Locale:
     before_code: str  # words after which digits are read one by one
     code_fillers: str  # words that may stand between those and the digits
     phone: str = NEVER  # a national telephone number
+    phone_words: Table = field(default_factory=dict)  # groups with a reading of their own, before the last
     phone_pairs: bool = False
     before_pairs: str = NEVER  # numbers that are read in twos: "room 214"
     after_pairs: str = NEVER
@@ -113,6 +118,9 @@ class Locale:
     numbered: str  # nouns that take a Roman numeral
     rulers: str  # names that do
     ruler_ordinals: int  # the highest such numeral that is an ordinal
+    numeral_as_word: str = NEVER  # from the numeral on: the pronoun I
+    numeral_suffixes: str = "[ºª]"  # those of `ordinal_suffixes` that a Roman numeral takes
+    before_oblique: str = NEVER  # prepositions that decline a ruler's numeral
     ordinal_numerals: bool = False  # a Roman numeral before a noun is an ordinal: "XX secolo"
 
     titles: Table  # before a name, with or without their dot

@@ -3,7 +3,7 @@
 import re
 
 from sayso_backend.text.locales.schema import Locale, Table
-from sayso_backend.text.rules import Match, Rule, any_of
+from sayso_backend.text.rules import Match, Rule, after, any_of
 
 _SENTENCE_END = re.compile(r"""["')\] »]*$""")
 
@@ -23,7 +23,7 @@ def _not_article(letter: str) -> str:
     return "-" if letter == "A" else ""
 
 
-def _lookup(short_forms: Table, before: str, after: str) -> Rule:
+def _lookup(short_forms: Table, lead: str, tail: str) -> Rule:
     """A rule for a table's keys, which may open with a capital and have a space after an inner dot."""
     cased = {
         key[0].upper() + key[1:]: said[0].upper() + said[1:]
@@ -34,17 +34,19 @@ def _lookup(short_forms: Table, before: str, after: str) -> Rule:
     pattern = any_of(cased).replace(r"\.", r"\. ?")
 
     def said(match: Match) -> str:
-        touches = match.string[match.end() : match.end() + 1].isalnum()
+        touches = after(match)[:1].isalnum()
         return cased[match[1].replace(". ", ".")] + full_stop(match) + " " * touches
 
-    return rf"(?<![\w'/])(?<!\w\.){before}({pattern}){after}", said
+    return rf"(?<![\w'/])(?<!\w\.){lead}({pattern}){tail}", said
 
 
 def number_labels(locale: Locale) -> list[Rule]:
     """Short forms such as "No." and "p.", which are words or letters unless a number follows."""
     number = locale.words["number"]
     return [
-        _lookup(locale.before_numbers, r"(?<!\d )", r"\.(?=:? ?(?:[\d+(]|[IVX]+\b))"),
+        _lookup(
+            locale.before_numbers, rf"(?!(?<=\d ){any_of(locale.units)}\.)", r"\.(?=:? ?(?:[\d+(]|[IVX]+\b))"
+        ),
         (r"\b[nN]\.? ?[º°]\.?(?= ?\d)|№", f"{number} "),
         (rf"(?i:\b({number}) )?(?<![&A-G])#(?=\d)", lambda m: f"{' ' * bool(m.start())}{m[1] or number} "),
         (r" {2,}", " "),

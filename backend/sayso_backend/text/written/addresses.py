@@ -14,18 +14,27 @@ _PATH = r"""[^\s<>"]*[\w/]"""
 _SPELLED = re.compile(r"(?<=\.)(?:io|ai|uk|us|ca|au|de|at|ch|be|es|ar|it|ru|eu|py)(?![^\W_])")
 
 
+def _apart(digits: Match) -> str:
+    """Digits in an address are no amount, and "jo90s" has no decade."""
+    is_number = re.fullmatch(r"\d\d?|(?:19|20)\d\d", digits[0])
+    return f" {digits[0] if is_number else ' '.join(digits[0])} "
+
+
 def addresses(locale: Locale) -> list[Rule]:
     def said(match: Match) -> str:
         address = re.sub(r"(?i)^https?://", "", match[0]).rstrip("/")
         address = _SPELLED.sub(lambda ending: "\0".join(ending[0].upper()), address)
         address = re.sub(r"[^\w\0]|_", lambda mark: f" {locale.separators.get(mark[0], '')} ", address)
-        # Digits are set apart here, so that "jo99s" is not taken for a decade or a time.
-        return " ".join(re.sub(r"\d+", r" \g<0> ", address).split()).replace("\0", "-")
+        return " ".join(re.sub(r"\d+", _apart, address).split()).replace("\0", "-")
 
     return [
         (rf"\b(?i:https?://|ftp://|file://|www\.){_PATH}", said),
         (r"(?<![\w.+-])[\w.+-]++@[\w-]++(?:\.[\w-]++)+", said),
-        (rf"(?<![\w.-])(?![\d.]+[a-z]+\b(?!\.\w))(?:[\w-]++\.)+(?:{_ENDINGS})\b(?:/(?:{_PATH})?)?", said),
+        (
+            rf"(?<![\w.-])(?![\d.]+[a-z]+\b(?!\.\w))(?:[\w-]++\.)+(?:{_ENDINGS})\b(?::\d{{2,5}})?(?:/"
+            rf"(?:{_PATH})?)?",
+            said,
+        ),
         (r"(?<![^\s(\"])(?:~?(?:/[A-Za-z.][\w.-]*\w){2,}+|[A-Z]:(?:\\[\w.-]*\w)++)", said),
         (
             r"(?<![^\s(\"])#(?=[^\W\d_]\w)(?![\dA-Fa-f]{6}\b|include\b|define\b)",

@@ -9,6 +9,8 @@ from sayso_backend.text.rules import Match, Rewriter, rules
 
 # Here the counter after a number decides how it is read, which the voice's own dictionary knows.
 _COUNTERS = ("ja", "ko", "yue", "zh")
+# Elsewhere a year is read as any number is, or in a case that only the sentence can tell.
+_YEARS_IN_HUNDREDS = ("af", "da", "fo", "is", "lb", "nl", "nn", "no", "sv")
 
 
 @functools.lru_cache(maxsize=16)
@@ -21,7 +23,7 @@ def cardinals(language: str) -> Rewriter:
 
     def spelled(match: Match) -> str:
         number = int(match[0].replace(" ", ""))
-        is_year = len(match[0]) == 4 and 1100 <= number <= 1999
+        is_year = language in _YEARS_IN_HUNDREDS and len(match[0]) == 4 and 1100 <= number <= 1999
         try:
             return engine.format_number(number, ruleset_names=["spellout-numbering" + "-year" * is_year]).text
         except RbnfError:

@@ -3,11 +3,12 @@
 import re
 
 from sayso_backend.text.characters import LIST_MARK
-from sayso_backend.text.locales.schema import Locale, Table
-from sayso_backend.text.rules import Match, Rule, any_of, follows
+from sayso_backend.text.locales.schema import Locale, Table, noun
+from sayso_backend.text.rules import Match, Rule, after, any_of, follows
 from sayso_backend.text.written.abbreviations import full_stop
+from sayso_backend.text.written.measures import Units
 from sayso_backend.text.written.numbers import END, Numbers
-from sayso_backend.text.written.numerals import ordinal_form
+from sayso_backend.text.written.ordinals import ordinal_form
 
 _START = r"(?<![\w/$€£¥#])(?<!\d[.,:-])"
 _DAY = r"(?:3[01]|[12]\d|0?[1-9])"
@@ -103,7 +104,7 @@ def dates(numbers: Numbers) -> list[Rule]:
         written = match["month"]
         is_usual = written[0].isupper() or written == name(match) or written.endswith(".")
         is_common = written in ("may", "march", "mar", "set", "out", "ago", "sept", "gen", "mag", "dez")
-        return not is_usual and is_common and not re.match(r"[^.]{0,8}\d{4}", match.string[match.end() :])
+        return not is_usual and is_common and not re.match(r"[^.]{0,8}\d{4}", after(match))
 
     def numeric(match: Match) -> str:
         first, second, year = int(match["first"]), int(match["second"]), match.groupdict().get("year") or ""
@@ -117,7 +118,7 @@ def dates(numbers: Numbers) -> list[Rule]:
         is_date = follows(match, rf"(?i:\b(?:{locale.before_date})) ") or re.fullmatch(
             r"0\d/\d\d|\d\d/0\d", match[0]
         )
-        is_share = re.match(r" (?:of|de|des|du|di|der)\b", match.string[match.end() :])
+        is_share = re.match(r" (?:of|d[aeiou]\w{0,3})\b", after(match))
         return numeric(match) if is_date and not is_share else match[0]
 
     def named(match: Match, month_first: bool) -> str:
@@ -126,7 +127,10 @@ def dates(numbers: Numbers) -> list[Rule]:
         said = f" {words['to']} ".join(
             _day(numbers, int(day), match) for day in match.group("first", "last") if day
         )
-        return _with_day(numbers, said, name(match), month_first, match) + full_stop(match)
+        said = _with_day(numbers, said, name(match), month_first, match)
+        if "year link" in locale.dates and re.match(rf" {_YEAR}{END}", after(match)):
+            return f"{said} {locale.dates['year link']}"
+        return said + full_stop(match)
 
     def hyphenated(match: Match) -> str:
         number = order.index(name(match)) + 1 if name(match) in order else 0
@@ -156,7 +160,7 @@ def dates(numbers: Numbers) -> list[Rule]:
         (rf"{_START}(?P<day>{_DAY})([-/])(?P<month>{month})\2(?P<year>{_YEAR}|\d\d){END}", hyphenated),
         (rf"{_START}(?P<first>{_DAY})/(?P<second>{_DAY}){END}", yearless),
         (
-            rf"{_START}(0[1-9]|1[012])/((?:19|20)\d\d){END}",
+            rf"{_START}({_MONTH})/((?:19|20)\d\d)(?<!\b\d/2000){END}",
             lambda m: date(numbers, 0, int(m[1]), m[2], month_first=False),
         ),
         (
@@ -196,17 +200,20 @@ def decades(numbers: Numbers) -> list[Rule]:
     return table
 
 
-def years(numbers: Numbers) -> list[Rule]:
+def years(numbers: Numbers, units: Units) -> list[Rule]:
     """Four digits are a year after a word that says so, or if they are recent and count nothing."""
     locale = numbers.locale
     if locale.years == "numbering":
         return []
     cue = rf"(?i:\b(?:{locale.before_year}|{_full(locale.months)}))[ -]|\(|(?:th|st|nd|rd), "
 
+    amounts = {*units.by_name, *(noun(entry.split(",")[0]).many for entry in locale.currencies.values())}
+
     def year(match: Match) -> str:
-        number, rest = int(match[0]), match.string[match.end() : match.end() + 40]
+        number, rest = int(match[0]), after(match)
         counts = re.match(rf" (?:{locale.counted})\b", rest)
-        is_year = follows(match, cue) or re.match(_ERA, rest) or (number >= 1300 and not counts)
+        is_recent = 1900 < number < 2040 and number % 50 and re.split(r"\W+", f"{rest} ")[1] not in amounts
+        is_year = follows(match, cue) or re.match(_ERA, rest) or is_recent or (number >= 1300 and not counts)
         return numbers.year(number) if is_year else match[0]
 
     return [

@@ -3,11 +3,9 @@
 import unicodedata
 
 from sayso_backend.text.locales.schema import noun
-from sayso_backend.text.rules import Match, Rule, any_of, follows
+from sayso_backend.text.rules import Match, Rule, after, any_of, follows
 from sayso_backend.text.written.measures import Units
 from sayso_backend.text.written.numbers import START, Numbers
-
-_RATING = r"(?i:\b(?:rat(?:ed|ing)|scored?|page|step|gave it|give it)\b[\w :]{0,12})"
 
 
 def fraction(numbers: Numbers, above: int, below: int, gender: str = "m") -> str:
@@ -27,7 +25,9 @@ def fractions(numbers: Numbers, units: Units) -> list[Rule]:
 
     def said(match: Match) -> str:
         whole, above, below = match["whole"], int(match["above"]), int(match["below"])
-        is_rating = follows(match, _RATING) or match.string.startswith(" stars", match.end())
+        is_rating = follows(match, rf"(?i:\b(?:{locale.before_rating})):?(?: \w{{1,3}})? ") or after(
+            match
+        ).startswith(" stars")
         is_fraction = 0 < above < below or (below in range(2, 10) and above < 100)
         if is_rating or not is_fraction or (whole and above >= below):
             between = words["out of" if is_rating else "over"]
@@ -72,10 +72,11 @@ def fractions(numbers: Numbers, units: Units) -> list[Rule]:
     ending = any_of([*locale.ordinal_suffixes, "ths", "rds"])
     return [
         (r"[¼-¾⅐-⅞]|(?<=\d)⁄", lambda m: "/" if m[0] == "⁄" else sign(m)),
+        (rf"{START}24/7\b(?!/)", "24 7"),
         (rf"{START}([12]\d{{3}})/(\d\d|\d{{4}})\b", season),
         (
             rf"{START}(?<!/)(?:(?P<whole>\d{{1,4}})[ -])?(?P<above>\d{{1,4}})/(?P<below>\d{{1,6}}){ending}?"
-            rf"(?: ?(?P<unit>{units.pattern})(?![\w']))?(?![\w/]|[.,]\d)",
+            rf"(?: ?(?P<unit>{units.pattern}|{any_of(units.by_name)})(?![\w']))?(?![\w/]|[.,]\d)",
             said,
         ),
         (r"(?<=\d) / (?=\d)", " ÷ "),

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from sayso_backend.text.locales.schema import Locale, Noun, noun, table
-from sayso_backend.text.rules import Match, Rule, any_of
+from sayso_backend.text.rules import Match, Rule, after, any_of
 from sayso_backend.text.written.numbers import START, Numbers
 
 # The prefixes that each unit is met with. Any other pairing is more likely a word or a name.
@@ -48,10 +48,12 @@ class Units:
             written: names[symbol] for written, symbol in _SPELLINGS.items() if symbol in names
         } | names
         self.pattern = any_of(self._names)
+        self.by_name = {name: unit for unit in self._names.values() for name in (unit.one, unit.many)}
         self.per_pattern = rf"(?P<per>(?: ?/ ?{self.pattern}²?(?!\w)|/[^\W\d]{{3,}}\b){{0,2}})"
 
     def __getitem__(self, symbol: str) -> Noun:
-        return self._names[symbol]
+        """A unit by its symbol or its name."""
+        return self._names.get(symbol) or self.by_name[symbol]
 
     def per(self, match: Match) -> str:
         """The words for a match of `per_pattern`: "/h" is " per hour"."""
@@ -79,7 +81,7 @@ def measures(numbers: Numbers, units: Units) -> list[Rule]:
 
     def measure(match: Match) -> str:
         symbol, gap = match["unit"], match["gap"]
-        rest = match.string[match.end() :]
+        rest = after(match)
         if symbol in _ONLY_SPACED and (gap != " " or re.match(r" [A-Z\d]|\.\w", rest)):
             return match[0]
         unit = units[symbol]
@@ -109,9 +111,9 @@ def measures(numbers: Numbers, units: Units) -> list[Rule]:
             position,
         ),
         (
-            rf"{number}(?: (?P<scale>{long_scales})\.?)?(?P<gap>[ -]?)"
+            rf"{number}(?: (?P<scale>{long_scales})\b\.?)?(?P<gap>[ -]?)"
             rf"(?P<unit>{units.pattern}){units.per_pattern}"
-            r"(?![\w'&]|-\d)(?:\.(?= [a-z\d]|,))?",
+            r"(?![\w'&]|-[A-Z\d]\b|-\d)(?:\.(?= [a-z\d]|,))?",
             measure,
         ),
         (rf"{number} ?(?P<scale>{long_scales})\b(?:\.(?! *$)(?<!\w{{5}}\.))?", scaled),

@@ -22,16 +22,16 @@ def money(numbers: Numbers, units: Units) -> list[Rule]:
         | _SIGNS
         | dict(locale.currency_signs)
     )
-    currencies = {
-        sign: [noun(entry) for entry in locale.currencies[code].split(",")]
-        for sign, code in codes.items()
-        if code in locale.currencies
-    }
+    by_code = {code: [noun(part) for part in entry.split(",")] for code, entry in locale.currencies.items()}
+    currencies = {sign: by_code[code] for sign, code in codes.items() if code in by_code}
+    by_name = {name: nouns for nouns in by_code.values() for name in (nouns[0].one, nouns[0].many)}
     scales = {written: noun(entry) for written, entry in locale.scales.items()}
 
     def price(match: Match) -> str:
         found = match.groupdict()
         unit, *hundredth = currencies[found.get("code") or match["sign"]]
+        if found.get("named") and found["named"] not in (unit.one, unit.many):  # "$50 pesos"
+            unit, *hundredth = by_name[found["named"]]
         written, singular = match["number"], numbers.is_attributive(match)
         if locale.decimal == "," and "$" in match["sign"] and re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
             written = written.replace(
@@ -44,12 +44,13 @@ def money(numbers: Numbers, units: Units) -> list[Rule]:
             said = (
                 f"{numbers.counted(written, scale)} {name if scale.one == scale.many else numbers.of(name)}"
             )
-        elif len(places) != 2 or not hundredth:
+        elif len(places) not in (1, 2) or not hundredth:
             said = numbers.counted(written, unit, singular=singular)
         else:
             large = numbers.counted(
-                written if "cents" in found else written[:-3] or "0", unit, singular=singular
+                written if "cents" in found else written[: -len(places) - 1] or "0", unit, singular=singular
             )
+            places = places.ljust(2, "0")
             small = numbers.counted(places, hundredth[0], singular=singular)
             if not int(places):
                 said = large
@@ -75,7 +76,7 @@ def money(numbers: Numbers, units: Units) -> list[Rule]:
     short = any_of(written for written in scales if len(written) < 3)
     long = any_of(written for written in scales if len(written) > 1 or written in "MBk")
     scale = rf"(?: ?(?P<scale>(?<! ){short}|{long})\b(?:\.(?= ?{any_of(currencies)}| [a-z])(?<!\w{{5}}\.))?)?"
-    named = any_of(name for unit, *_ in currencies.values() for name in (unit.one, unit.many))
+    named = rf"(?P<named>{any_of(by_name)})"
     code = any_of(code for code in currencies if code in locale.currencies and code != "$")
     prefix = r"(?<![^\W\d])(?<!\d)(?<!\d )"
     return [

@@ -5,8 +5,8 @@ import re
 
 from unicode_rbnf import RbnfEngine
 
-from sayso_backend.text.locales.schema import Locale, Noun
-from sayso_backend.text.rules import Match, Rule, follows
+from sayso_backend.text.locales.schema import Locale, Noun, Respellings
+from sayso_backend.text.rules import Match, Rule, after, follows
 
 START = r"(?<!\w)(?<!\d[.,])"  # of a number
 END = r"(?!\w|[.,:/]\d)"
@@ -25,11 +25,18 @@ def _by_cldr(name: str, rule_set: str, number: int) -> str:
     return _engine(name).format_number(number, ruleset_names=[f"spellout-{rule_set}"]).text
 
 
+def _respelled(said: str, rows: Respellings) -> str:
+    for pattern, template in rows:
+        said = re.sub(pattern, template, said)
+    return said
+
+
 class Numbers:
     def __init__(self, locale: Locale) -> None:
         self.locale = locale
         self._group = "," if locale.decimal == "." else "."
         point, group = re.escape(locale.decimal), re.escape(self._group)
+        self._group += locale.decimal * locale.either_groups
         lead = r"[1-9]\d{0,2}"
         forms = [
             rf"{lead}(?:(?:{group}\d{{3}})++|(?: \d{{3}}(?!\d))++|(?:'\d{{3}})++)(?!\d)(?:[.,]\d++"
@@ -47,12 +54,11 @@ class Numbers:
         return self.polished(_by_cldr(cldr or self.locale.cldr, rule_set, number))
 
     def polished(self, said: str) -> str:
-        for pattern, template in self.locale.polish:
-            said = re.sub(pattern, template, said)
-        return said
+        return _respelled(said, self.locale.polish)
 
     def cardinal(self, number: int, gender: str = "") -> str:
-        return self._spelled(number, self.locale.cardinals.get(gender, self.locale.cardinals["m"]))
+        said = self._spelled(number, self.locale.cardinals.get(gender, self.locale.cardinals["m"]))
+        return _respelled(said, self.locale.feminine_polish) if gender == "f" else said
 
     def ordinal(self, number: int, form: str = "m") -> str:
         return self._spelled(number, self.locale.ordinals.get(form, self.locale.ordinals["m"]))
@@ -148,14 +154,21 @@ def plain_numbers(numbers: Numbers) -> list[Rule]:
         # A number that labels something does not count the word after it: "Kapitel 1 Absatz 2".
         labels = follows(match, rf"(?i:\b(?:{locale.numbered}|{locale.words['number']})) ")
         words = numbers.number(written, "" if labels else numbers.next_gender(match))
+        if (
+            numbers.parts(written)[0].endswith("000000")
+            and (noun := _NEXT_WORD.match(after(match)))
+            and numbers.next_gender(match)
+        ):
+            words += f" {numbers.of(noun[1]).removesuffix(noun[1])}".rstrip()  # "tres millones de habitantes"
         touches = (
             match.string[match.start() - 1 : match.start()].isalpha(),
-            match.string[match.end() :][:1].isalpha(),
+            after(match)[:1].isalpha(),
         )
         return " " * touches[0] + words + " " * touches[1]
 
     return [
         (r"(?<=\d),(?=\d+,\d)(?!\d{2,3},\d{2,3})", ", "),
         (numbers.pattern, said),
+        (r"(?<=\bd') (?=\w)", ""),
         (r"(?<=[^\W\d]),(?=\w)", ", "),
     ]

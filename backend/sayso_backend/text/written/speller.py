@@ -9,13 +9,15 @@ from sayso_backend.text.traced import Traced
 from sayso_backend.text.written.abbreviations import abbreviations, number_labels
 from sayso_backend.text.written.addresses import addresses
 from sayso_backend.text.written.capitals import capitals
-from sayso_backend.text.written.codes import codes, serials, states
+from sayso_backend.text.written.codes import codes, states
 from sayso_backend.text.written.dates import dates, day_and_month_names, decades, years
 from sayso_backend.text.written.fractions import fractions
 from sayso_backend.text.written.measures import Units, measures
 from sayso_backend.text.written.money import money
 from sayso_backend.text.written.numbers import Numbers, plain_numbers
-from sayso_backend.text.written.numerals import ordinals, roman_numerals
+from sayso_backend.text.written.numerals import roman_numerals
+from sayso_backend.text.written.ordinals import ordinals
+from sayso_backend.text.written.serials import serials
 from sayso_backend.text.written.symbols import arithmetic, ranges, signs, symbols
 from sayso_backend.text.written.times import times
 
@@ -40,7 +42,7 @@ class Speller:
             *dates(numbers),
             *times(numbers, units),
             *codes(numbers),
-            *signs(locale),
+            *signs(numbers),
             *money(numbers, units),
             *ranges(locale),
             *fractions(numbers, units),
@@ -49,7 +51,7 @@ class Speller:
             *ordinals(numbers),
             *arithmetic(locale),
             *serials(numbers),
-            *years(numbers),
+            *years(numbers, units),
             *plain_numbers(numbers),
         )
         self._last = rules(*abbreviations(locale), *symbols(locale))

@@ -5,24 +5,36 @@ import unicodedata
 
 from sayso_backend.text.characters import SUPERSCRIPTS
 from sayso_backend.text.locales.schema import Locale
-from sayso_backend.text.rules import Match, Rule, any_of, follows
-from sayso_backend.text.written.numbers import START
+from sayso_backend.text.rules import Match, Rule, after, any_of, follows
+from sayso_backend.text.written.numbers import START, Numbers
 
 _TYPED = {"<=": "≤", ">=": "≥", "==": "=", "!=": "≠", "*": "×", "->": "→", "=>": "→", "+/-": "±"}
 _OPERATOR = "[=+−×÷^<>≤≥]"
 _AMOUNT = r"(?=[$€£¥₹]?\.?\d)"
 
 
-def signs(locale: Locale) -> list[Rule]:
-    words = locale.words
+def signs(numbers: Numbers) -> list[Rule]:
+    words = numbers.locale.words
+
+    def exponent(match: Match) -> str:
+        return f" × 10^{match[1].lstrip('+')}" if follows(match, r"(?<!\w)\d(?:\.\d+)?") else match[0]
+
+    def cross(match: Match) -> str:
+        if not follows(match, r"\d ?[a-z]{0,6}"):
+            return match[0]
+        is_product = "=" in match.string or re.match(rf"10[\^⁻{SUPERSCRIPTS}]", after(match))
+        return f" {words['times' if is_product else 'by']} "
+
+    def resolution(match: Match) -> str:
+        return f"{numbers.pairs(match[1])} {words['by']} {numbers.pairs(match[2])}"
+
     return [
-        (r"(?<=[\dA-Za-z)])( ?)[-–]\1(?=\d[\d.,]*[a-z]? ?(?:[-+*/×][\d .,]+)*=)", " − "),
+        (r"(?<=[\dA-Za-z)])( ?)[-–]\1(?=\d[\d.,]*+[a-z]? ?(?:[-+*/×][\d .,]++)*+=)", " − "),
         (rf"(?<![^\s(=\[:^])(?<!\d )[-−–]{_AMOUNT}|(?<=\d )-(?=\d+ ?°)", f"{words['minus']} "),
         (rf"~ ?{_AMOUNT}", f"{words['about']} "),
-        (
-            r"(?<=\d)[eE]([-+]?\d\d?)\b(?<![\da-f]{6})",
-            lambda m: f" × 10^{m[1].lstrip('+')}" if follows(m, r"(?<!\w)\d(?:\.\d+)?") else m[0],
-        ),
+        (r"(?<=\d)[eE]([-+]?\d\d?)\b", exponent),
+        (rf"{START}([1-9]\d{{3}}) ?[x×] ?([1-9]\d{{2,3}})\b(?!.*=)", resolution),
+        (r"(?<=\d)(?<!\b0(?=x))( ?)[x×]\1(?=\d)|(?<=[a-z]) [x×] (?=\d)", cross),
     ]
 
 
@@ -48,13 +60,10 @@ def ranges(locale: Locale) -> list[Rule]:
 def arithmetic(locale: Locale) -> list[Rule]:
     words = locale.words
 
-    def cross(match: Match) -> str:
-        return f" {words['times' if '=' in match.string else 'by']} "
-
     def factor(match: Match) -> str:
         """The x of "2x faster" is "times", and that of "2x + 1" is a letter."""
         in_formula = follows(match, rf"{_OPERATOR} ?[\d.]+") or re.match(
-            rf" ?{_OPERATOR}| - \d", match.string[match.end() :]
+            rf" ?{_OPERATOR}| - \d", after(match)
         )
         return " x" if in_formula else f" {words['factor']}"
 
@@ -64,7 +73,6 @@ def arithmetic(locale: Locale) -> list[Rule]:
         (r"(?<=[\w)])(?<![⁰-⁻¹²³])(?:³|\^3(?!\d|\.\d))(?![⁰-⁹¹²³])", f" {words['³']} "),
         (rf"⁻?[{SUPERSCRIPTS}]+", lambda m: "^" + unicodedata.normalize("NFKC", m[0])),
         (r"\^[-−]", f"^{words['minus']} "),
-        (r"(?<=\d)(?<!\b0(?=x))( ?)[x×]\1(?=\d)|(?<=[a-z]{3}) x (?=\d)", cross),
         (r"(?<=\d)x\b", factor),
     ]
 

@@ -29,7 +29,8 @@ def times(numbers: Numbers, units: Units) -> list[Rule]:
         found = match.groupdict()
         hour, minute, second = (int(found.get(part) or 0) for part in ("hour", "minute", "second"))
         if minute:
-            kind = "early minutes" if minute < 10 else "minutes"
+            is_late = hour > 12 and "late minutes" in templates
+            kind = "early minutes" if minute < 10 else "late minutes" if is_late else "minutes"
         else:
             kind = "bare" if found.get("half") else "whole" if 1 <= hour <= 12 else "late"
         said = templates[kind].format(
