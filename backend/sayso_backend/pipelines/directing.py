@@ -192,7 +192,7 @@ class Director:
         if "<" in (written := self.text[extent]):
             yield sentence
             return
-        for item in read(written, **self._options() | {"language": part.locale}):
+        for item in read(written, **self._options(part)):
             if isinstance(item, Sentence):
                 words = tuple(replace(word, offset=word.offset + extent.start) for word in item.words)
                 item = replace(sentence, text=item.text, words=words)
@@ -228,9 +228,9 @@ class Director:
             raise InvalidRequest(message, param="language") from None
         return Part(role, style, role.locale or spoken)
 
-    def _options(self) -> dict[str, Any]:
+    def _options(self, part: Part | None = None) -> dict[str, Any]:
         return {
-            "language": self.main.locale,
+            "language": (part or self.main).locale,
             "pronunciations": self._request.pronunciations,
             "literal": self._request.literal,
             "voice_languages": self._voice_languages,

@@ -10,6 +10,7 @@ import numpy as np
 from sayso_backend.capabilities import Autoregressive, Synthesizer
 from sayso_backend.capabilities.synthesis import Phonetic, Run
 from sayso_backend.engine.leases import Hold
+from sayso_backend.engine.runtime import Engine
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.batches import batches
@@ -164,6 +165,7 @@ class Synthesis:
         """Another Piper voice is another model, which joins the request when it is first needed."""
         if model not in self._holds:
             first = self._holds[self._first_model]
+            assert isinstance(first.engine, Engine)
             hold = self._admissions.enter_context(first.engine.admit(model.groups, on_start=first.on_start))
             hold.timeline = first.timeline
             self._holds[model] = hold
