@@ -114,7 +114,9 @@ def test_ssml_changes_the_voice_and_the_language(offline):
         (GERMAN_VOICE, "Nimm drei."),
         ("en_US-john-medium", "Take three."),
     ]
-    assert whole(offline, text)[-1].done.seconds > 2
+    assert audio(Stream(offline).finish(text)) == audio(whole(offline, text))
+    inherited = reading(offline, '<speak xml:lang="de"><voice name="echo">Nimm 4.</voice></speak>')
+    assert [(each["voice"], each["text"]) for each in inherited] == [(GERMAN_VOICE, "Nimm vier.")]
     reply = post(offline, "speech", f'<speak>{"Go on. " * 50}<voice name="nobody">Hi.</voice></speak>')
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, "voice")
 

@@ -83,7 +83,7 @@ class Director:
         self._casting = casting
         self.main = self._checked(casting.first, request.voice_encoding)
         self.text = GrowingText()
-        self._parts: dict[tuple[str, str], Part] = {}  # by the voice and the language that were asked for
+        self._parts: dict[tuple[str, str, str], Part] = {}  # by what was asked of the casting
         self._is_doubtful = casting.detects
         self._voice_languages: dict[str, str] = {}
         self._reader: Reader | None = None
@@ -155,8 +155,10 @@ class Director:
     async def _cast(self, manner: Manner) -> Part:
         if not (manner.voice or manner.language):
             return self.main
-        part = await self._part(manner.voice, manner.language)
-        if not manner.language:
+        part = await self._part(
+            manner.voice, manner.language, manner.outer_language or self.main.role.language
+        )
+        if not part.role.language:  # it speaks its own
             self._voice_languages[manner.voice] = part.locale
         return part
 
@@ -204,15 +206,15 @@ class Director:
         start = self.text.before_punctuation(first.offset)
         return slice(start, self.text.past_punctuation(last.offset + last.length))
 
-    async def _part(self, voice: str, language: str) -> Part:
+    async def _part(self, voice: str, language: str, usual: str = "") -> Part:
         """An empty voice is the request's."""
-        if (voice, language) not in self._parts:
+        if (key := (voice, language, usual)) not in self._parts:
             if len(self._parts) >= MOST_VOICES:
                 message = f"a text may have at most {MOST_VOICES} voices and languages"
                 raise LimitExceeded(message, param="text")
-            role = await self._casting.role(voice or self._request.voice, language, self.main.role.language)
-            self._parts[voice, language] = self._checked(role, b"" if voice else self._request.voice_encoding)
-        return self._parts[voice, language]
+            role = await self._casting.role(voice or self._request.voice, language, usual)
+            self._parts[key] = self._checked(role, b"" if voice else self._request.voice_encoding)
+        return self._parts[key]
 
     def _checked(self, role: Role, encoding: bytes) -> Part:
         if encoding and not isinstance(role.model, Cloner):
