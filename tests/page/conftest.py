@@ -6,6 +6,8 @@ from tests.ecosystem.commands import write_wav
 from tests.page.support import KEY, SPOKEN, api, enter, stored_voices
 from tests.qwen3_tts.checkpoint import eager_to_end
 from tests.qwen3_tts.support import make_model
+from tests.support import speakers
+from tests.support.conversions import converted
 from tests.support.hub import stand_in_hub
 from tests.support.programs import program
 from tests.support.servers import started
@@ -21,8 +23,10 @@ def site(home, tmp_path_factory):
     """
     folder = tmp_path_factory.mktemp("site")
     (folder / "models").mkdir()
-    for model in (home / "models").glob("*.gguf"):
-        (folder / "models" / model.name).symlink_to(model)
+    for source in (home, converted("speakers", speakers.install)):
+        for model in (source / "models").glob("*.gguf"):
+            if not (link := folder / "models" / model.name).exists():
+                link.symlink_to(model)
     cloner = make_model(folder / "cloner", change=eager_to_end)
     flags = ["--api-key", KEY, "--models", f"cloner={cloner}", "--alias", "whisper-1=whisper-tiny"]
     flags += ["--models", "fresh=someone/cloner/model.gguf", "--threads", 1, "--keep-warm", 3]

@@ -1,12 +1,16 @@
 """The menus, and what can be done with speech and transcripts once they are there."""
 
+import json
 import re
 import subprocess
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.ecosystem.commands import says
 from tests.page.support import (
+    AWKWARD,
+    SPOKEN,
     add_voice,
     button,
     choose,
@@ -103,3 +107,29 @@ def test_a_file_that_the_browser_cannot_play_says_so(page, recording, tmp_path, 
     choose(transcribe, recording)
     expect(transcribe.get_by_role("note")).to_have_count(0)
     expect(page.get_by_label("The recording", exact=True)).to_be_visible()
+
+
+def test_speakers_are_renamed_and_saved_in_each_format(page, recording):
+    transcribe = section(page, "Transcribe")
+    transcribe.get_by_label("Tell speakers apart").check()
+    transcribe.get_by_label("How many").fill("1")
+    choose(transcribe, recording)
+    timed_words(page)
+    transcript = page.get_by_role("group", name="Transcript")
+    expect(transcript).to_contain_text("A: Most")
+    transcribe.get_by_label("Name of speaker A").fill(AWKWARD)
+    expect(transcript).to_contain_text(f"{AWKWARD}: Most")
+
+    transcribe.get_by_label("Name of speaker A").fill("Zoë")
+    transcribe.get_by_text("This call as code").click()
+    files = {}
+    for kind in ("text", "srt", "vtt", "verbose_json"):
+        name, data = saved(transcribe, kind)
+        files[name] = data.decode()
+        expect(transcribe.locator("pre")).to_contain_text(
+            re.compile(f"response_format={kind} .*diarize=true", re.S)
+        )
+    assert says(files["roof.txt"].removeprefix("Zoë: "), SPOKEN)
+    assert re.match(r"1\n00:00:0\d,\d+ --> .*\nZoë: Most", files["roof.srt"])
+    assert re.match(r"WEBVTT\n.*Zoë", files["roof.vtt"], re.S)
+    assert json.loads(files["roof.json"])["segments"][0]["speaker"] == "Zoë"
