@@ -1,5 +1,6 @@
 """A list of rewriting rules, applied in order."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable
 
@@ -14,11 +15,14 @@ Rewriter = Callable[[Traced], Traced]
 
 
 def rules(*table: Rule) -> Rewriter:
-    """Compile (pattern, replacement) rows into one function from text to text."""
-    compiled = [(re.compile(pattern), replacement) for pattern, replacement in table]
+    """One function from text to text for (pattern, replacement) rows, which are compiled on first use."""
+
+    @functools.cache
+    def compiled() -> list[tuple[re.Pattern[str], Replacement]]:
+        return [(re.compile(pattern), replacement) for pattern, replacement in table]
 
     def rewrite(text: Traced) -> Traced:
-        for pattern, replacement in compiled:
+        for pattern, replacement in compiled():
             text = text.sub(pattern, replacement)
         return text
 

@@ -187,7 +187,8 @@ LOCALE = Locale(
     r"|passcode|password|pin|otp|zip|postcode|account|acct|order|tracking|id|serial|ticket|confirmation"
     r"|reference|ref"
     r"|invoice|card|ssn|security|isbn|cvv|routing|policy|passport|licen[cs]e|plate|ending|box",
-    code_fillers=r"is|was|number|code|id|me|us|him|her|them|at|on|in(?<=ending in)|with(?<=ending with)",
+    code_fillers=r"is|was|number|code|id|me|us|him|her|them|at|on|to|(?-i:[A-Z]+)|in(?<=ending in)|with"
+    r"(?<=ending with)",
     phone=r"(?:1[-. ])?(?:\(\d{3}\) ?|\d{3}[-.])\d{3}[-. ]\d{4}|(?:1 )?\d{3} \d{3}[- ]\d{4}|\d{3}-\d{4}"
     r"(?<!00)"
     r"|\d{5}-\d{4}(?<!000)",

@@ -23,8 +23,8 @@ def _part(number: int, cardinal: str, ordinal: str) -> str:
 LOCALE = Locale(
     cldr="es",
     regions={
-        "MX DO": {"decimal": ".", "either_groups": False, "currencies": _PESOS},
-        "US 419 PR GT HN NI PA SV PE": {"decimal": ".", "either_groups": False},
+        "MX DO": {"decimal": ".", "currencies": _PESOS},
+        "US 419 PR GT HN NI PA SV PE": {"decimal": "."},
         "AR CL CO UY CU": {"currencies": _PESOS},
     },
     stops=Stops(
@@ -55,7 +55,7 @@ LOCALE = Locale(
         sobre son su sus sí también te tiene tras u un una y ya yo"""
     ),
     decimal=",",
-    either_groups=True,
+    either_mark=True,
     cardinals=table("=numbering; m=cardinal-masculine; f=cardinal-feminine"),
     ordinals=table(
         """m=ordinal-masculine; short|m before m=ordinal-masculine-adjective; f|m before f=ordinal-feminine;

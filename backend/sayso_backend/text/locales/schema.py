@@ -64,7 +64,7 @@ class Locale:
     function_words: Set[str]  # common words that are no nouns, so a number before one counts nothing
 
     decimal: str  # the decimal mark; the other of "." and "," groups digits
-    either_groups: bool = False  # both conventions are in use, so "1,500" and "1.500" are both thousands
+    either_mark: bool = False  # both conventions are in use, and ",500" always groups thousands
     cardinals: Table  # CLDR rule sets by gender, with "" for counting
     ordinals: Table  # by form; "m" is the default
     years: str = "numbering"  # the rule set for years

@@ -59,7 +59,7 @@ def codes(numbers: Numbers) -> list[Rule]:
         return ", ".join(" ".join(numbers.digits(run) or letters(run) for run in runs) for runs in groups)
 
     def postcode(match: Match) -> str:
-        is_one = follows(match, r"(?:\d[a-z]?,|\bD-) ?") and re.match(locale.postcode, after(match))
+        is_one = follows(match, r"\d[a-z]?, ") and re.match(locale.postcode, after(match))
         return numbers.digits(match[0]) if is_one else match[0]
 
     return [

@@ -115,9 +115,8 @@ def dates(numbers: Numbers) -> list[Rule]:
         return date(numbers, day, number, year, month_first=month_first, match=match) + full_stop(match)
 
     def yearless(match: Match) -> str:
-        is_date = follows(match, rf"(?i:\b(?:{locale.before_date})) ") or re.fullmatch(
-            r"0\d/\d\d|\d\d/0\d", match[0]
-        )
+        is_padded = re.fullmatch(r"0\d/\d\d|\d\d/0\d", match[0])
+        is_date = is_padded or follows(match, rf"(?i:\b(?:{locale.before_date})) ")
         is_share = re.match(r" (?:of|d[aeiou]\w{0,3})\b", after(match))
         return numeric(match) if is_date and not is_share else match[0]
 
@@ -133,12 +132,10 @@ def dates(numbers: Numbers) -> list[Rule]:
         return said + full_stop(match)
 
     def hyphenated(match: Match) -> str:
-        number = order.index(name(match)) + 1 if name(match) in order else 0
-        return (
-            date(numbers, int(match["day"]), number, match["year"], month_first=False, match=match)
-            if number
-            else match[0]
-        )
+        if name(match) not in order:  # a look-alike letter, such as the long s
+            return match[0]
+        number = order.index(name(match)) + 1
+        return date(numbers, int(match["day"]), number, match["year"], month_first=False, match=match)
 
     both = rf"{_START}(?P<first>{_DAY})(?P<mark>[-/.])(?P<second>{_DAY})(?P=mark)"
     table: list[Rule] = [
@@ -190,9 +187,8 @@ def decades(numbers: Numbers) -> list[Rule]:
 
     def joined(match: Match) -> str:
         number = int(match[1])
-        return (numbers.year(number) if match[2].startswith("er") else numbers.cardinal(number, "m")) + match[
-            2
-        ]
+        stem = numbers.year(number) if match[2].startswith("er") else numbers.cardinal(number, "m")
+        return stem + match[2]
 
     table: list[Rule] = [(rf"{_START}(\d{{1,6}})-?({locale.suffixes})\b", joined)]
     if "decade" in locale.words:

@@ -84,6 +84,8 @@ def measures(numbers: Numbers, units: Units) -> list[Rule]:
         rest = after(match)
         if symbol in _ONLY_SPACED and (gap != " " or re.match(r" [A-Z\d]|\.\w", rest)):
             return match[0]
+        if len(symbol) == 1 and symbol.islower() and not gap and re.match(" ?[+=]", rest):
+            return match[0]  # a formula's variable
         unit = units[symbol]
         if match["scale"]:
             said = f"{numbers.counted(match['number'], scales[match['scale']])} {numbers.of(unit.many)}"

@@ -34,16 +34,13 @@ def money(numbers: Numbers, units: Units) -> list[Rule]:
             unit, *hundredth = by_name[found["named"]]
         written, singular = match["number"], numbers.is_attributive(match)
         if locale.decimal == "," and "$" in match["sign"] and re.fullmatch(r"[1-9]\d{0,2},\d{3}", written):
-            written = written.replace(
-                ",", ""
-            )  # no price has three decimal places, so this is American grouping
+            written = written.replace(",", "")  # American grouping, not three decimal places
         whole, _, places = numbers.parts(written)
         places = found.get("cents") or places
         if scale := scales.get(found.get("scale") or ""):
             name = unit.one if singular else unit.many
-            said = (
-                f"{numbers.counted(written, scale)} {name if scale.one == scale.many else numbers.of(name)}"
-            )
+            is_noun = scale.one != scale.many  # "millones de euros", but "mil euros"
+            said = f"{numbers.counted(written, scale)} {numbers.of(name) if is_noun else name}"
         elif len(places) not in (1, 2) or not hundredth:
             said = numbers.counted(written, unit, singular=singular)
         else:
@@ -64,11 +61,8 @@ def money(numbers: Numbers, units: Units) -> list[Rule]:
         """The unit is said once, at the end: "$5-10" is "five to ten dollars"."""
         if not match["scale"] and len(numbers.parts(match["number"])[2]) == 2:
             return f"{match['sign']}{match['number']} {words['to']} {match['sign']}"
-        first = (
-            numbers.counted(match["number"], scales[match["scale"]])
-            if match["scale"]
-            else numbers.number(match["number"])
-        )
+        written, scale = match["number"], match["scale"]
+        first = numbers.counted(written, scales[scale]) if scale else numbers.number(written)
         return f"{first} {words['to']} {match['sign']}"
 
     sign = rf"(?P<sign>{any_of(currencies)})"
@@ -78,21 +72,21 @@ def money(numbers: Numbers, units: Units) -> list[Rule]:
     scale = rf"(?: ?(?P<scale>(?<! ){short}|{long})\b(?:\.(?= ?{any_of(currencies)}| [a-z])(?<!\w{{5}}\.))?)?"
     named = rf"(?P<named>{any_of(by_name)})"
     code = any_of(code for code in currencies if code in locale.currencies and code != "$")
-    prefix = r"(?<![^\W\d])(?<!\d)(?<!\d )"
+    prefix = r"(?<!\w)(?<!\d )"
     return [
         (r"(?<=\d)[.,][-–—]{1,2}(?!\w)", ""),  # "5,- €"
         (rf"{START}(?P<number>\d++)(?P<sign>€)(?P<cents>\d\d){units.per_pattern}(?!\w)", price),
         (rf"(?<!\w){sign}{number}{scale}(?:[-–]| [-–] (?=(?P=sign)))(?P=sign)?(?=\d)", span),
         (rf"(?<=\d)( ?{sign}) ?[-–] ?(?=\d)", rf"\1 {words['to']} "),
         (
-            rf"(?:{prefix}|(?<=\d )(?=\W\d)){sign} ?{number}{scale}(?: (?P<code>{code})\b"
-            rf"| {named}\b)?{units.per_pattern}(?!\w)",
+            rf"(?:{prefix}|(?<=\d )(?=\W\d)){sign} ?{number}{scale}"
+            rf"(?: (?P<code>{code})\b| {named}\b)?{units.per_pattern}(?!\w)",
             price,
         ),
         (rf"(?<=\d)[-–](?={numbers.pattern}{scale} ?{sign})", f" {words['to']} "),
         (
-            rf"{START}{number}{scale}(?: {words['of'] or '(?!)'})? ?{sign}(?: "
-            rf"(?P<code>{code})\b)?{units.per_pattern}(?!\w)",
+            rf"{START}{number}{scale}(?: {words['of']})? ?{sign}"
+            rf"(?: (?P<code>{code})\b)?{units.per_pattern}(?!\w)",
             price,
         ),
     ]

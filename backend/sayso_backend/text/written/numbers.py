@@ -36,7 +36,8 @@ class Numbers:
         self.locale = locale
         self._group = "," if locale.decimal == "." else "."
         point, group = re.escape(locale.decimal), re.escape(self._group)
-        self._group += locale.decimal * locale.either_groups
+        self._group += "," * locale.either_mark
+        marks = ".," if locale.either_mark else f".{locale.decimal}"
         lead = r"[1-9]\d{0,2}"
         forms = [
             rf"{lead}(?:(?:{group}\d{{3}})++|(?: \d{{3}}(?!\d))++|(?:'\d{{3}})++)(?!\d)(?:[.,]\d++"
@@ -44,7 +45,7 @@ class Numbers:
             rf"{_INDIAN}(?!\d)(?:\.\d++)?",
             # The other convention, where it cannot be misread.
             rf"{lead}(?:{point}\d{{3}})++(?:{group}\d++|(?<=\d{{3}}{point}\d{{3}})(?!\d))",
-            rf"\d++(?:[.{point}]\d++)?",
+            rf"\d++(?:[{marks}]\d++)?",
         ]
         if locale.decimal == ".":
             forms.append(r"(?<![\w.])\.\d++")

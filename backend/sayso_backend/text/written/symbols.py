@@ -25,12 +25,18 @@ def signs(numbers: Numbers) -> list[Rule]:
         is_product = "=" in match.string or re.match(rf"10[\^⁻{SUPERSCRIPTS}]", after(match))
         return f" {words['times' if is_product else 'by']} "
 
+    def dash(match: Match) -> str:
+        """Between two terms of a formula it is a minus, and no range."""
+        is_algebra = follows(match, r"\d[xyzn]|\b[xyz]|\^\d+|[²³]") or re.match(r"\d*[xyz]\b", after(match))
+        return " − " if is_algebra or (match[0] != "-" and "=" in match.string) else match[0]
+
     def resolution(match: Match) -> str:
         return f"{numbers.pairs(match[1])} {words['by']} {numbers.pairs(match[2])}"
 
     return [
         (r"(?<=[\dA-Za-z)])( ?)[-–]\1(?=\d[\d.,]*+[a-z]? ?(?:[-+*/×][\d .,]++)*+=)", " − "),
         (rf"(?<![^\s(=\[:^])(?<!\d )[-−–]{_AMOUNT}|(?<=\d )-(?=\d+ ?°)", f"{words['minus']} "),
+        (r"(?<=[\w)])(?<![^\W\d]{2})(?: [-–] (?=[\d(]|[a-z]\b)|-(?=\d*[xyz]?\b)(?=\w))", dash),
         (rf"~ ?{_AMOUNT}", f"{words['about']} "),
         (r"(?<=\d)[eE]([-+]?\d\d?)\b", exponent),
         (rf"{START}([1-9]\d{{3}}) ?[x×] ?([1-9]\d{{2,3}})\b(?!.*=)", resolution),
