@@ -14,7 +14,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/sayso_proto/v1/speech
 
 NATIVE := $(wildcard native/*.h native/*.cpp)
 
-.PHONY: install serve test lint stubs bench
+.PHONY: install serve test sanitize lint stubs bench
 
 install: $(VENV)/.installed
 
@@ -23,6 +23,12 @@ serve: install
 
 test: lint $(VENV)/.strict
 	$(BIN)/pytest $(ARGS)
+
+# The kernels' tests, on a build that checks every access to memory. The usual build then returns.
+sanitize: $(VENV)/.dev
+	CXXFLAGS="-O1 -g -fsanitize=address" $(BIN)/python native/build.py
+	LD_PRELOAD=$$($(CXX) -print-file-name=libasan.so) ASAN_OPTIONS=detect_leaks=0 \
+		$(BIN)/pytest --noconftest tests/kernels; status=$$?; $(BIN)/python native/build.py; exit $$status
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
