@@ -1,5 +1,7 @@
 """Samples on their way in and out: 16-bit PCM, sample rates and tempo."""
 
+import gc
+import weakref
 from contextlib import suppress
 from fractions import Fraction
 from typing import TYPE_CHECKING, TypeAlias, cast
@@ -8,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 if TYPE_CHECKING:
-    import av
+    import av.filter
 
 Floats: TypeAlias = NDArray[np.float32]
 
 _FULL_SCALE = 32768
+_FRAME_SAMPLES = 8192  # Filters size all their buffers by the longest frame that they are given.
 
 
 def from_pcm(pcm: bytes) -> Floats:
@@ -42,6 +45,7 @@ class Filters:
             graph.add("aformat", "sample_fmts=flt"),
             graph.add("abuffersink"),
         ).configure()
+        weakref.finalize(self, _release, graph)
 
     def convert(self, samples: Floats) -> Floats:
         return _joined(self.frames(samples)) if self._graph is not None and len(samples) else samples
@@ -51,11 +55,15 @@ class Filters:
         import av
 
         assert self._graph is not None
-        frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(samples)[None], format="flt", layout="mono")
-        frame.sample_rate, frame.pts = self._rate, self._position
-        self._position += len(samples)
-        self._graph.push(frame)
-        return self._drain()
+        frames = []
+        for start in range(0, len(samples), _FRAME_SAMPLES):
+            piece = np.ascontiguousarray(samples[None, start : start + _FRAME_SAMPLES])
+            frame = av.AudioFrame.from_ndarray(piece, format="flt", layout="mono")
+            frame.sample_rate, frame.pts = self._rate, self._position
+            self._position += frame.samples
+            self._graph.push(frame)
+            frames += self._drain()
+        return frames
 
     def flush(self) -> Floats:
         """What the filters held back. The stream is then over."""
@@ -79,6 +87,13 @@ class Converter(Filters):
         tempos = [] if tempo == 1 else [tempo] if 0.5 <= tempo <= 2 else [tempo**0.5] * 2
         rates = [] if source_rate == target_rate else [f"aformat=sample_fmts=flt:sample_rates={target_rate}"]
         super().__init__(source_rate, *(f"atempo={each}" for each in tempos), *rates)
+
+
+def _release(graph: "av.filter.Graph") -> None:
+    """A graph and its filters refer to each other, so their buffers would wait for a full collection."""
+    for filters in gc.get_referents(graph):
+        if isinstance(filters, dict | list):
+            filters.clear()
 
 
 def _joined(frames: list["av.AudioFrame"]) -> Floats:
