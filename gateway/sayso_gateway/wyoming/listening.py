@@ -1,9 +1,12 @@
 """Audio chunks to a transcript, which is sent as it grows and then whole."""
 
+import asyncio
 import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from functools import partial
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +20,7 @@ from sayso_gateway.context import Context
 from sayso_gateway.errors import invalid, over_limit
 from sayso_gateway.schemas import Fields, Name
 from sayso_gateway.wyoming.info import RECOGNISER
-from sayso_gateway.wyoming.peer import Inflow, Peer, answer_while_receiving
+from sayso_gateway.wyoming.peer import Peer, answer_while_receiving
 from sayso_proto.v1 import speech_pb2 as pb
 
 # Home Assistant waits for the final text alone, so readings on the way must leave the processor free.
@@ -38,6 +41,38 @@ class _Format(Fields):
     channels: int = Field(ge=1, le=8)
 
 
+class _Inflow:
+    """Audio that is still arriving. A file keeps it, in case the call must move to another backend."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._is_open = True
+        self._changed = asyncio.Event()
+        self.size = 0
+
+    def add(self, data: bytes) -> None:
+        self._file.seek(self.size)
+        self.size += self._file.write(data)
+        self._changed.set()
+
+    def close(self) -> None:
+        self._is_open = False
+        self._changed.set()
+
+    async def follow(self, unit: int) -> AsyncGenerator[bytes]:
+        """From the start, in pieces that are multiples of `unit`."""
+        position = 0
+        while (units := (self.size - position) // unit) or self._is_open:
+            if units:
+                self._file.seek(position)
+                piece = self._file.read(min(units, 1 << 14) * unit)
+                position += len(piece)
+                yield piece
+            else:
+                self._changed.clear()
+                await self._changed.wait()
+
+
 async def listen(first: Event, peer: Peer, context: Context, origin: Origin) -> None:
     """`first` is a `transcribe`, which a client may leave out, or else the start of the audio."""
     request = _Request.parse(first.data if Transcribe.is_type(first.type) else {})
@@ -52,7 +87,7 @@ async def listen(first: Event, peer: Peer, context: Context, origin: Origin) -> 
         live=pb.Live(interval_ms=_INTERVAL_MS),
     )
 
-    async def receive(audio: Inflow) -> None:
+    async def receive(audio: _Inflow) -> None:
         event, limit = first, context.settings.max_upload_bytes
         while not AudioStop.is_type(event.type):
             if AudioChunk.is_type(event.type):
@@ -64,8 +99,9 @@ async def listen(first: Event, peer: Peer, context: Context, origin: Origin) -> 
                     "audio", f"The audio is over the limit of {limit} bytes (--max-upload-bytes)."
                 )
             event = await peer.receive()
+        audio.close()
 
-    async def answer(audio: Inflow) -> None:
+    async def answer(audio: _Inflow) -> None:
         await peer.send(TranscriptStart(language=language or None))
         settled = final = ""
         replies = context.backends.transcribe(settings, partial(_mono, audio, form), origin, live=True)
@@ -78,10 +114,12 @@ async def listen(first: Event, peer: Peer, context: Context, origin: Origin) -> 
         await peer.send(Transcript(final.strip(), language=reply.done.language or None))
         await peer.send(TranscriptStop())
 
-    await answer_while_receiving(answer, receive)
+    with SpooledTemporaryFile(1 << 20) as file:
+        audio = _Inflow(file)
+        await answer_while_receiving(answer(audio), receive(audio))
 
 
-async def _mono(audio: Inflow, form: _Format, rate: int) -> AsyncGenerator[bytes]:
+async def _mono(audio: _Inflow, form: _Format, rate: int) -> AsyncGenerator[bytes]:
     converter = Converter(form.rate, rate)
     async for data in audio.follow(form.width * form.channels):
         top_bits = np.frombuffer(data, np.uint8).reshape(-1, form.width)[:, -2:]

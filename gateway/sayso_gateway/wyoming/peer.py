@@ -1,9 +1,8 @@
 """One client's events, each within a size and a deadline."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
-from tempfile import SpooledTemporaryFile
-from typing import IO, Any
+from collections.abc import Awaitable, Coroutine
+from typing import Any
 
 from wyoming.event import Event, Eventable, async_read_event, async_write_event
 
@@ -64,48 +63,11 @@ class Peer:
                 pass
 
 
-class Inflow:
-    """Bytes that are still arriving. A file keeps them, in case the call must move to another backend."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._is_open = True
-        self._changed = asyncio.Event()
-        self.size = 0
-
-    def add(self, data: bytes) -> None:
-        self._file.seek(self.size)
-        self.size += self._file.write(data)
-        self._changed.set()
-
-    def close(self) -> None:
-        self._is_open = False
-        self._changed.set()
-
-    async def follow(self, unit: int = 1) -> AsyncGenerator[bytes]:
-        """From the start, in pieces that are multiples of `unit`."""
-        position = 0
-        while (units := (self.size - position) // unit) or self._is_open:
-            if units:
-                self._file.seek(position)
-                piece = self._file.read(min(units, 1 << 14) * unit)
-                position += len(piece)
-                yield piece
-            else:
-                self._changed.clear()
-                await self._changed.wait()
-
-
-async def answer_while_receiving(
-    answer: Callable[[Inflow], Coroutine[Any, Any, None]], receive: Callable[[Inflow], Awaitable[None]]
-) -> None:
-    """Runs both around one inflow. The failure of either ends the other."""
-    with SpooledTemporaryFile(1 << 20) as file:
-        inflow = Inflow(file)
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(answer(inflow))
-                await receive(inflow)
-                inflow.close()
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+async def answer_while_receiving(answer: Coroutine[Any, Any, None], receive: Awaitable[None]) -> None:
+    """The failure of either ends the other."""
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(answer)
+            await receive
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None

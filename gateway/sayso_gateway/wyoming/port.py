@@ -20,7 +20,7 @@ from sayso_gateway.errors import ApiError
 from sayso_gateway.wyoming.info import describe
 from sayso_gateway.wyoming.listening import listen
 from sayso_gateway.wyoming.peer import Peer, Reader
-from sayso_gateway.wyoming.speaking import speak, speak_chunks
+from sayso_gateway.wyoming.speaking import speak
 
 log = logging.getLogger("sayso.gateway")
 
@@ -29,7 +29,7 @@ _ACCEPTED_AT_ONCE = 16  # before any of them can be counted or closed
 # The events that open a request. The protocol has a server drop those that it does not know.
 _REQUESTS = {
     "synthesize": speak,
-    "synthesize-start": speak_chunks,
+    "synthesize-start": speak,
     "transcribe": listen,
     "audio-start": listen,
     "audio-chunk": listen,
@@ -124,6 +124,12 @@ class _Port:
         except ApiError as error:
             status, fault = str(error.status), error.code
             raise
+        except OSError:
+            raise  # The client has left.
+        except Exception:
+            log.exception("%s failed", origin.request_id)
+            status, fault = "500", "internal_error"
+            raise ApiError(500, "The gateway failed; its log says why.", code=fault) from None
         finally:
             log.info(
                 "%s %s %s in %.3f s", origin.request_id, operation, status, time.perf_counter() - started
