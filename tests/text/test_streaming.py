@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from sayso_backend.errors import SaysoError
@@ -98,6 +98,7 @@ sizes = st.lists(st.integers(1, 9), min_size=1, max_size=5)
 
 
 @seeded
+@example("<speak>\r\n<", [1], "en", False)
 @given(texts, sizes, st.sampled_from(["en", "de", "fr", "zh"]), st.booleans())
 def test_pieces_give_what_the_whole_gives(text, sizes, language, literal):
     options = {"language": language, "pronunciations": {"Elm": "/ɛlm/"}, "literal": literal}

@@ -67,7 +67,8 @@ class Tags:
         self._held = ""
         self._offset = 0  # of the first character held
         self._line_starts = [0]
-        self._return_at = -2  # the offset of the last "\r"
+        self._last_fed = ""  # character
+        self._return_at = -2  # the offset of the last "\r" that was handed on
         self._fresh = not literal  # a document may still open
         self._document: _Document | None = None
 
@@ -87,8 +88,9 @@ class Tags:
 
     def _count_lines(self, piece: str) -> None:
         offset = self._offset + len(self._held)
-        if piece[:1] == "\n" and self._return_at == offset - 1:
+        if self._last_fed + piece[:1] == "\r\n":
             self._line_starts.pop()
+        self._last_fed = piece[-1:] or self._last_fed
         self._line_starts += [offset + match.end() for match in _NEWLINE.finditer(piece)]
 
     @contextmanager
