@@ -53,7 +53,7 @@ def languages(server) -> None:
     for language, texts in TEXTS.items():
         truths, guesses, heard_as = [], [], []
         for text in texts:
-            samples, rate = server.speak(text, "tts-1-hd", voice="alloy", seed=0)
+            samples, rate = server.speak(text, "kokoro", voice="alloy", seed=0)
             segments, done = server.transcribe(samples, rate, "whisper-small")
             truths.append(plain(text))
             guesses.append(plain("".join(segment.text for segment in segments)))
