@@ -55,6 +55,13 @@ def test_a_file_with_no_checksum_still_opens(backend, home):
     assert backend.speak("Hello.")[0].any()
 
 
+def test_a_model_that_is_copied_over_one_in_use_is_reopened(backend, home, server):
+    for voice, file in (("alloy", LJSPEECH), ("ash", JOHN), ("alloy", LJSPEECH)):
+        shutil.copyfile(home / file, backend.file)
+        expected = server.speak("Hello there.", voice=voice, seed=0)[0]
+        assert backend.speak("Hello there.", seed=0)[0].tolist() == expected.tolist()
+
+
 def test_a_call_fails_if_its_file_is_overwritten_meanwhile(backend, home):
     shutil.copyfile(home / LJSPEECH, backend.file)
     replies = backend.stub.Synthesize(pb.SynthesizeRequest(model="piper", text="On and on. " * 2000))

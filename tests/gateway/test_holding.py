@@ -76,10 +76,13 @@ def test_an_upload_that_lags_gives_its_place_to_another(cramped):
         connect(cramped, UPLOAD + bytes(200_000)) as first,
         connect(cramped, UPLOAD + bytes(200_000)) as second,
     ):
-        ended = eventually(
-            lambda: cramped.speak().is_success and select.select([first, second], [], [], 0)[0]
-        )
-        assert ended[0].recv(12).endswith(b"408")
+
+        def ended():
+            cramped.delete("/v1/audio/voices/none")  # It asks for room, and never takes an upload's.
+            return select.select([first, second], [], [], 0)[0]
+
+        assert eventually(ended)[0].recv(12).endswith(b"408")
+        assert cramped.speak().is_success
 
 
 def test_a_full_temporary_folder_is_named(cramped):
