@@ -39,7 +39,9 @@ def whisper(folder, text, words, *, tiny=False):
             output.weight /= 100
     names = json.loads((text / "vocab.json").read_text())
     plain = [
-        token for name, token in names.items() if name[0] == "Ġ" and name[1:].isascii() and name[1:].isalpha()
+        token
+        for name, token in names.items()
+        if name[:1] == "Ġ" and name[1:].isascii() and name[1:].isalpha()
     ]
     chain = [_TRANSCRIBE, _TIME_ZERO, *sorted(plain)[4000 : 4000 + words], _END]
     for neuron, (token, following) in enumerate([*itertools.pairwise(chain), (_NO_TIMES, chain[2])]):

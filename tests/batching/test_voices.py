@@ -8,13 +8,11 @@ import pytest
 from sayso_backend.decoding.generation import Generator
 from sayso_backend.engine.cache.prefill_cache import PrefillCache
 from sayso_backend.engine.cache.snapshot import Snapshot
-from sayso_backend.engine.devices.device import Device
 from sayso_backend.engine.dtypes import DType
-from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
-from sayso_backend.engine.scheduler import steps
 from sayso_backend.engine.scheduler.stages import as_one_graph
 from sayso_backend.errors import ModelFileError
+from sayso_backend.pipelines.warm_up import warm_up
 from tests.batching.support import assert_same_logits, serve, together, until
 from tests.qwen3_tts.test_generation import CODES, cloned, needs
 from tests.support.engines import PLAIN_STYLE, distance, open_model
@@ -92,21 +90,8 @@ def alone(tiny):
     return speakers
 
 
-def like_a_gpu(monkeypatch):
-    """Its batches are padded, and its groups compute on threads of their own."""
-    monkeypatch.setattr(
-        steps, "_padded", lambda pool, step, count: next(n for n in (1, 4, 16, 64) if n >= count)
-    )
-    monkeypatch.setattr(Device, "has_streams", property(lambda _: True, lambda *_: None), raising=False)
-
-
-@pytest.mark.parametrize("as_on_a_gpu", [False, True])
-def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(
-    model, alone, batches, monkeypatch, as_on_a_gpu
-):
-    if as_on_a_gpu:
-        monkeypatch.setattr(WeightGroup, "trace", lambda _, *call: Graph(*call, on_cpu=False, exact=True))
-        like_a_gpu(monkeypatch)
+@pytest.mark.parametrize("device", ["cpu-copy", "pretend-gpu"])
+def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(model, alone, batches, device):
     first, second, brief, doomed, late = speakers = [each.again(model) for each in alone]
 
     async def work(start, engine):
@@ -119,7 +104,7 @@ def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(
         await asyncio.gather(*tasks)
         return victim.cancelled(), engine.policy.granted
 
-    assert serve(model, work, device="cpu-copy", parallel=8) == (True, [])
+    assert serve(model, work, device=device, parallel=8) == (True, [])
     for speaker in speakers:
         speaker.check()
         assert speaker.timeline.steps_shared
@@ -159,11 +144,8 @@ def test_graphs_do_not_depend_on_who_is_in_the_batch(model, alone, batches, monk
     assert len(widths) == len(set(widths))
 
 
-@pytest.mark.parametrize("aside", [False, True])
-def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, monkeypatch, aside):
-    if aside:
-        like_a_gpu(monkeypatch)
-
+@pytest.mark.parametrize("device", ["cpu", "pretend-gpu"])
+def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, device):
     class Poisoned(Speaker):
         def accept(self, script, outputs):
             codes = super().accept(script, outputs)
@@ -178,7 +160,7 @@ def test_a_request_that_gives_no_numbers_fails_by_itself(model, alone, batches, 
         await asyncio.gather(*map(start, abreast(later, last)))
         return results
 
-    assert [type(each) for each in serve(model, work, keep_warm=30)] == [
+    assert [type(each) for each in serve(model, work, device=device, keep_warm=30)] == [
         type(None),
         ModelFileError,
         type(None),
@@ -195,6 +177,19 @@ def test_the_codec_takes_every_stream_in_one_call(model, alone, monkeypatch):
     speakers = [Speaker(model, PLAIN_STYLE, seed, 12) for seed in range(3)]
     assert together(model, abreast(*speakers)) == [None] * 3
     assert streams.count(3) >= 10
+
+
+def test_a_warmed_up_model_traces_no_step_for_a_crowd_and_keeps_nothing_borrowed(model, monkeypatch):
+    traced, trace = [], WeightGroup.trace
+
+    async def work(start, engine):
+        await start(lambda hold: warm_up(hold, model, PLAIN_STYLE))
+        assert not any(block.borrowed for block in engine.policy.present)
+        monkeypatch.setattr(WeightGroup, "trace", lambda *call: traced.append(call[1]) or trace(*call))
+        await asyncio.gather(*map(start, abreast(*(Speaker(model, PLAIN_STYLE, n, 4) for n in range(3)))))
+
+    serve(model, work, device="pretend-gpu", parallel=4, keep_warm=30)
+    assert not {as_one_graph, model.talker.prefill} & set(traced)
 
 
 def test_a_burst_of_new_prompts_leaves_one_in_repeated_use():

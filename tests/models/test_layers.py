@@ -7,9 +7,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from sayso_backend.engine.compute.host import run_on_host
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.ops.phases import convolve_by_phase
 from sayso_backend.engine.writer import Writer
 from sayso_backend.layers.chunks import longest_window, rounds
 from sayso_backend.layers.conv import Upsample, convolve, polyphase, taps_major
@@ -108,3 +110,14 @@ def test_chunks_cover_a_sequence_once_with_enough_context(length, reach, first):
         assert chunk.window_end - chunk.window_start <= longest_window(reach, most=96, step=8)
         position = chunk.end
     assert position == length
+
+
+@pytest.mark.parametrize(("length", "batch", "dilation"), [(7, 1, 1), (40, 3, 1), (86, 2, 9), (50, 4, 3)])
+def test_a_convolution_by_phases_is_the_convolution(length, batch, dilation):
+    rng = np.random.default_rng(length)
+    x, kernel = (rng.normal(size=shape).astype(np.float32) for shape in ((batch, length, 8), (5, 7, 8)))
+    (ours,) = run_on_host(lambda _, *given: convolve_by_phase(*given, dilation), x, kernel.reshape(5, -1))
+    windows = np.lib.stride_tricks.sliding_window_view(x, 6 * dilation + 1, axis=1)[..., ::dilation]
+    np.testing.assert_allclose(
+        ours.reshape(batch, -1, 5), np.einsum("bsit,oti->bso", windows, kernel), atol=1e-4
+    )

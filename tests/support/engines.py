@@ -19,11 +19,20 @@ def open_model(path, **options):
     return family_of(file).module("model").load(file, ModelOptions(**options))
 
 
+def pretend_gpu(threads=1):
+    """The CPU with a GPU's traits, so that it gets a GPU's graphs, batches and threads."""
+    device = find_device("cpu-copy", threads)
+    assert device.backend
+    device.is_cpu, device.has_streams = False, True
+    return device
+
+
 def run(model, work, device="cpu", threads=0, **options):
     """The result of `await work(hold)`, as one request on a new engine."""
 
     async def request():
-        engine = Engine(find_device(device, threads), replace(EngineOptions(keep_warm=0), **options))
+        found = pretend_gpu() if device == "pretend-gpu" else find_device(device, threads)
+        engine = Engine(found, replace(EngineOptions(keep_warm=0), **options))
         engine.add(every_group(model))
         try:
             with engine.admit(every_group(model)) as hold:

@@ -7,7 +7,7 @@ codes and `render` decodes them later, in the same chunks, so the audio is the s
 import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -19,6 +19,7 @@ from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.leases import Hold, Lease
+from sayso_backend.engine.scheduler.priority_lock import PriorityLock
 from sayso_backend.engine.scheduler.sequences import BatchSequence, Scheduler
 from sayso_backend.engine.scheduler.steps import Step
 from sayso_backend.engine.scheduler.tasks import stop
@@ -60,7 +61,7 @@ class Streamer:
         self.generator = generator
         self.decoder = decoder
         self.groups = (*generator.groups, decoder.pool.group)
-        self.scheduler = Scheduler(decoder.pool)
+        self.scheduler, self._hearing = Scheduler(decoder.pool), PriorityLock()
         self.decoding, self.skimming = Step(decoder.decode, decoder.embed), Step(decoder.skim, decoder.embed)
         self.scheduler.expect(self.decoding, np.zeros((MOST_FRAMES, decoder.codebook_count), np.int32))
 
@@ -72,6 +73,7 @@ class Streamer:
         async with hold.lease(self.decoder.pool, "decode") as lease:
             await self.scheduler.warm_up(lease, self.decoding, [codes[:1]], 256)
             async with self.stream(lease) as stream:
+                await stream.sequence.feed(self.skimming, codes)
                 for shift in range(MOST_FRAMES.bit_length()):
                     await stream.decode(list(codes[: 1 << shift]))
 
@@ -117,9 +119,17 @@ class Streamer:
 
     async def _lead_in(self, stream: "Stream", codes: Array) -> None:
         prefills, keys = self.generator.prefills, (b"lead-in" + codes.tobytes(),)
-        if len(codes) and not await prefills.restore(stream.sequence, keys, 1, whole=True):
-            await stream.hear(codes)
-            prefills.keep(stream.sequence, keys, 1, whole=True)
+        if not len(codes):
+            return
+        # Of a crowd with a new voice, one hears it and the others take its snapshot.
+        async with (
+            nullcontext()
+            if keys in prefills.cache.entries or not prefills.cache.budget
+            else self._hearing.at(0)
+        ):
+            if not await prefills.restore(stream.sequence, keys, 1, whole=True):
+                await stream.hear(codes)
+                prefills.keep(stream.sequence, keys, 1, whole=True)
 
 
 class Stream:

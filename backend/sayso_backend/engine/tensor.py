@@ -236,6 +236,8 @@ class Tensor:
     def assign(self, values: Tensor) -> Tensor:
         """Overwrite this tensor, or the part of another that it views."""
         require(values.shape == self.shape and not self._overlaps, "assign", self, values)
+        # CUDA takes one column for a transposed matrix, and then ignores the target's strides.
+        require(self.width > 1 or self.is_contiguous, "assign to the single column", self)
         return values._floats().apply(ggml.ggml_cpy, self.handle)
 
     # Arithmetic. The right operand repeats along any axis where it is shorter.
@@ -278,7 +280,12 @@ class Tensor:
         """
         matrix = self.graph.read(matrix)
         batches = all(self.shape[axis] % matrix.shape[axis] == 0 for axis in (2, 3))
-        require(matrix.width == self.width and batches and self.dtype is DType.F32, "multiply", matrix, self)
+        require(
+            matrix.width == self.width and batches and self.dtype in (DType.F32, matrix.dtype),
+            "multiply",
+            matrix,
+            self,
+        )
         matrix = _for_many_rows(matrix) if self.length >= _MANY_ROWS else matrix
         left, right = (side if side.has_dense_rows else side.contiguous() for side in (matrix, self))
         require(not ggml.ggml_is_transposed(left.handle), "multiply the transposed", left)

@@ -4,6 +4,7 @@ A stream carries each convolution's last inputs from one chunk to the next, so c
 whole would and nothing is computed twice.
 """
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -13,9 +14,12 @@ from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.memory import Block, Stored
 from sayso_backend.engine.model_file import FileTensor
+from sayso_backend.engine.ops.phases import convolve_by_phase
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import LayerNorm, Linear
 from sayso_backend.layers.conv import convolve, taps_major
+
+_LONG_INPUT = 1 << 18  # elements, from which unfolding costs more than a few further operations
 
 
 class Causal:
@@ -90,9 +94,12 @@ def _convolve(x: Tensor, kernel: Stored, bias: Stored | None, stride: int = 1, d
     missing = (span - x.length) % stride
     if (x.graph.on_cpu and x.shape[2] == 1) or missing:
         return convolve(x, kernel, bias, padding=(0, missing), stride=stride, dilation=dilation)
-    # `convolve` would send a GPU an array of indices in every run.
-    y = x.unfold(taps, stride, dilation).project(x.graph.read(kernel).reshape(inputs * taps, outputs))
-    return y + bias if bias else y
+    matrix = x.graph.read(kernel).reshape(inputs * taps, outputs)
+    if stride == 1 and taps > 2 and math.prod(x.shape) >= _LONG_INPUT:
+        y = convolve_by_phase(x, matrix, dilation)
+    else:  # `convolve` would send a GPU an array of indices in every run
+        y = x.unfold(taps, stride, dilation).project(matrix)
+    return (y + bias if bias else y).reshape(outputs, -1)
 
 
 class Pointwise:

@@ -76,7 +76,7 @@ class Subsampling:
         """The first convolution as a product."""
         bands, steps = (mel.width - 1) // 2, (mel.length - 1) // 2
         patches = mel.strided((3, 3, bands, steps), (mel.width, 2, 2 * mel.width))
-        patches, taps = (
-            each.reshape(9, -1).pad(0, _FAST_ROW - 9) for each in (patches, mel.graph.read(self.taps))
-        )
+        patches, taps = (each.reshape(9, -1) for each in (patches, mel.graph.read(self.taps)))
+        if mel.graph.on_cpu:
+            patches, taps = (each.pad(0, _FAST_ROW - 9) for each in (patches, taps))
         return patches.project(taps).reshape(-1, bands, steps)

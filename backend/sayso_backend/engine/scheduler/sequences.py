@@ -22,7 +22,7 @@ from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.scheduler.batcher import Batcher
 from sayso_backend.engine.scheduler.stages import as_one_graph, run_stages
-from sayso_backend.engine.scheduler.steps import Feed, Step, assemble, example, gpu_width
+from sayso_backend.engine.scheduler.steps import Feed, Step, assemble, example, padded
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.errors import DeviceError, ModelFileError
 
@@ -50,8 +50,7 @@ class Scheduler:
         """An empty sequence. It and its forks may have so many positions together, and so many of audio."""
         async with self.pool.reserve(lease, positions, heard) as tables:
             sequence = BatchSequence(self, lease, tables, set())
-            if self.pool.states.tensors:
-                self.pool.states.write(sequence.state.extend(1))
+            sequence.state.extend(len(sequence.state.reserved))
             try:
                 yield sequence
             finally:
@@ -62,12 +61,14 @@ class Scheduler:
         """Build a step's graphs, for batches of sequences that take about so many rows. A CPU's are quick to
         build and slow to run, so it gets only a lone sequence's."""
         placement, count = self.pool.placement, len(inputs[0])
-        widths = {min(gpu_width(n), step.most(False) // count) for n in range(1, placement.parallel + 1)}
+        most_calls = min(placement.parallel, step.most(False) // count)
+        widths = {1, *(padded(self.pool, step, n * count) // count for n in range(1, most_calls + 1))}
         with suppress(DeviceError):  # the budget has no room for more
             for width in [1] if placement.device.is_cpu else sorted(widths):
                 most = max(width, placement.parallel * step.is_prefill) * rows_each
                 async with self.pool.reserve(lease, most, 0) as (text, _, state):
-                    ends = {self.pool.text.window(end) for end in range(most // 8 + count + 1, most, 128)}
+                    least = 0 if step.is_prefill else most // 16
+                    ends = {self.pool.text.window(end) for end in range(least + count + 1, most, 128)}
                     for end in sorted(ends):
                         rows = text.reserved[: end - 1][-count:]
                         feed = Feed(0, rows, NO_PAGES, 0, state.reserved, inputs)
@@ -141,6 +142,8 @@ class BatchSequence:
     async def feed(self, step: Step, *inputs: Array) -> list[Array]:
         """Take a step over further positions. Inputs and outputs have a row for each."""
         count, reach = len(inputs[0]), self.scheduler.pool.reach
+        if not self.length:
+            self.state.region.write(self.state.pages)
         if reach:
             self.text.keep(max(0, len(self.text.pages) + 1 - reach))
         self._extend(self.length, count)

@@ -49,7 +49,7 @@ def assemble(pool: KVPool, step: Step, feeds: Sequence[Feed]) -> tuple[Any, ...]
     """Padding repeats the last token, and writes to the row that is nobody's."""
     counts = [len(feed.inputs[0]) for feed in feeds]
     total, each = sum(counts), counts[0] if pool.states.tensors else 1
-    size = _padded(pool, step, total // each) * each
+    size = padded(pool, step, total // each) * each
     window = pool.text.window(max(int(feed.rows.max()) for feed in feeds) + 1)
     positions, rows = np.zeros(size, np.int32), np.zeros(size, np.int32)
     mask = np.full((size, window), -np.inf, np.float16)
@@ -97,9 +97,9 @@ def gpu_width(count: int) -> int:
     return next((width for width in _GPU_WIDTHS if width >= count), bucket(count, WIDEST))
 
 
-def _padded(pool: KVPool, step: Step, count: int) -> int:
+def padded(pool: KVPool, step: Step, count: int) -> int:
     if not pool.group.placement.device.is_cpu:
-        return bucket(count, WIDEST) if step.is_prefill else gpu_width(count)
+        return bucket(count, WIDEST if count <= 256 else 128) if step.is_prefill else gpu_width(count)
     if pool.audio.tensors and _CPU_TILE // 2 < count < _CPU_TILE:
         return _CPU_TILE
     return count if count <= 4 or pool.states.tensors else bucket(count, 4 if count <= 16 else 8)

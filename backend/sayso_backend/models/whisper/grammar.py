@@ -55,8 +55,8 @@ class Grammar:
         )
         must_be_time = beats_text * beats_end * BANNED
         scores = text + (text_ban + must_be_time)
-        scores.narrow(0, zero, times.width).assign(times)
-        scores.narrow(0, end, 1).assign(ending + must_be_time)
+        rest = tail.narrow(0, 1, tail.width - 1)
+        scores.narrow(0, end, tail.width).assign((ending + must_be_time).concat(rest, 0))
         return scores
 
     def _text_bans(self) -> Floats:
