@@ -29,6 +29,7 @@ _DOWNLOADS = {
 }
 # Word error rates, as docs/benchmarks.md measures them. For speech, they are of a transcript of it.
 _ERROR_RATES = {
+    "whisper-tiny": 0.175,
     "whisper-base": 0.110,
     "whisper-small": 0.061,
     "parakeet-tdt-0.6b-v3": 0.033,
