@@ -60,7 +60,7 @@ def parse_flags(prog: str, about: str, fields: Mapping[str, FieldInfo], argv: li
 def load_settings(kind: type[Settings], given: Mapping[str, Any]) -> Settings:
     """Builds settings from the flags, variables and keys of the file that are theirs."""
     file, variables = find_settings_file(given), EnvSettingsSource(kind)()
-    values = (read_settings_file(file) if file else {}) | variables | dict(given)
+    values: dict[str, Any] = (read_settings_file(file) if file else {}) | variables | dict(given)
     try:
         return kind(**{name: value for name, value in values.items() if name in kind.model_fields})
     except ValidationError as error:

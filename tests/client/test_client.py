@@ -6,7 +6,7 @@ import pytest
 
 import sayso
 from tests.gateway.media import CLIP
-from tests.gateway.scripted_backend import VOICES, sentence
+from tests.gateway.scripted_backend import FALLBACK, VOICES, sentence
 from tests.support.processes import free_port
 
 
@@ -81,3 +81,19 @@ def test_stored_voices(call, cloning):
         with pytest.raises(sayso.SaysoError) as caught:
             call("delete_voice", gone, **where)
         assert caught.value.code == "voice_not_found"
+
+
+def test_word_times_readings_and_a_stand_in_voice(call):
+    chunks = call("stream_speech", "One. Two.", model="fallback", word_times=True, response_format="pcm")
+    assert chunks[1].words == (sayso.SpokenWord("Two.", 0.5, 1, 5, 4),)
+    assert chunks[0].voice_fallback == FALLBACK
+    sentence = sayso.ReadSentence("Hi.", "hˈaɪ", "en-us", VOICES[-1])
+    assert call("reading", "Hi.", model="fallback") == sayso.Reading((sentence,), FALLBACK)
+
+
+def test_subtitles_of_edited_segments(call):
+    words = sayso.Word("Hello", 0, 0.5), sayso.Word("everybody.", 0.5, 1.5)
+    segments = [sayso.Segment("Hello everybody.", 0, 1.5, words, speaker="Al")]
+    assert call("subtitles", segments, max_line_chars=12).strip().endswith("\nAl: Hello\neverybody.")
+    with pytest.raises(sayso.SaysoError, match="max_lines"):
+        call("subtitles", segments, max_lines=0)

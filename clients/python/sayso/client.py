@@ -6,17 +6,20 @@ from typing import Self, Unpack
 
 import httpx
 
-from sayso import text_stream, wire
+from sayso import replies, text_stream, wire
+from sayso.replies import Item, TranscriptEvent
 from sayso.types import (
     Piece,
     Reading,
     Recording,
+    Segment,
     SpeechChunk,
     SpeechOptions,
+    SubtitleOptions,
     Transcript,
     TranscriptionOptions,
 )
-from sayso.wire import Item, Json, TranscriptEvent
+from sayso.wire import Json
 
 
 class Client:
@@ -49,12 +52,12 @@ class Client:
         """
         if not isinstance(text, str):
             return text_stream.speak(self._http, text, options)
-        return self._stream(wire.speech_request(text, options), wire.SpeechReader)
+        return self._stream(wire.speech_request(text, options), replies.SpeechReader)
 
     def reading(self, text: str, **options: Unpack[SpeechOptions]) -> Reading:
         """How `speak` would read the text, sentence by sentence."""
-        with wire.transport_errors(self._http.base_url):
-            return wire.reading(self._http.post(**wire.reading_request(text, options)))
+        with replies.transport_errors(self._http.base_url):
+            return replies.reading(self._http.post(**wire.reading_request(text, options)))
 
     def transcribe(self, recording: Recording, **options: Unpack[TranscriptionOptions]) -> Transcript:
         """The transcript of a path, bytes or a binary file."""
@@ -67,7 +70,12 @@ class Client:
     ) -> Generator[TranscriptEvent]:
         """Segments and progress as they come, then the whole transcript."""
         with wire.transcription_request(recording, options) as request:
-            yield from self._stream(request, wire.TranscriptReader)
+            yield from self._stream(request, replies.TranscriptReader)
+
+    def subtitles(self, segments: Iterable[Segment], **options: Unpack[SubtitleOptions]) -> str:
+        """A transcript's segments as SRT, VTT or text. Cues are best if it was made with `finest_times`."""
+        with replies.transport_errors(self._http.base_url):
+            return replies.plain_text(self._http.post(**wire.subtitles_request(segments, options)))
 
     def models(self) -> list[Json]:
         return self._list("models", "data")
@@ -90,26 +98,26 @@ class Client:
         """
         with (
             wire.voice_request(name, sample, transcript, consent, model) as request,
-            wire.transport_errors(self._http.base_url),
+            replies.transport_errors(self._http.base_url),
         ):
-            return wire.record(self._http.post(**request))
+            return replies.record(self._http.post(**request))
 
     def delete_voice(self, voice_id: str) -> None:
-        with wire.transport_errors(self._http.base_url):
-            wire.record(self._http.delete(wire.voice_url(voice_id)))
+        with replies.transport_errors(self._http.base_url):
+            replies.record(self._http.delete(wire.voice_url(voice_id)))
 
     def status(self) -> Json:
         return {"backends": self._list("status", "backends")}
 
     def _list(self, route: str, name: str, **query: str) -> list[Json]:
-        with wire.transport_errors(self._http.base_url):
-            return wire.field(self._http.get(route, params=query), name)
+        with replies.transport_errors(self._http.base_url):
+            return replies.field(self._http.get(route, params=query), name)
 
-    def _stream(self, request: Json, kind: type[wire.EventReader[Item]]) -> Generator[Item]:
-        with wire.transport_errors(self._http.base_url), self._http.stream("POST", **request) as response:
-            if not wire.is_event_stream(response):
+    def _stream(self, request: Json, kind: type[replies.EventReader[Item]]) -> Generator[Item]:
+        with replies.transport_errors(self._http.base_url), self._http.stream("POST", **request) as response:
+            if not replies.is_event_stream(response):
                 response.read()
-                raise wire.refusal(response)
+                raise replies.refusal(response)
             reader = kind(response)
             for line in response.iter_lines():
                 if item := reader.read(line):
@@ -144,11 +152,11 @@ class AsyncClient:
     ) -> AsyncGenerator[SpeechChunk]:
         if not isinstance(text, str):
             return text_stream.speak_async(self._http, text, options)
-        return self._stream(wire.speech_request(text, options), wire.SpeechReader)
+        return self._stream(wire.speech_request(text, options), replies.SpeechReader)
 
     async def reading(self, text: str, **options: Unpack[SpeechOptions]) -> Reading:
-        with wire.transport_errors(self._http.base_url):
-            return wire.reading(await self._http.post(**wire.reading_request(text, options)))
+        with replies.transport_errors(self._http.base_url):
+            return replies.reading(await self._http.post(**wire.reading_request(text, options)))
 
     async def transcribe(self, recording: Recording, **options: Unpack[TranscriptionOptions]) -> Transcript:
         events = self.stream_transcript(recording, **options)
@@ -159,9 +167,13 @@ class AsyncClient:
         self, recording: Recording, **options: Unpack[TranscriptionOptions]
     ) -> AsyncGenerator[TranscriptEvent]:
         with wire.transcription_request(recording, options) as request:
-            async with aclosing(self._stream(request, wire.TranscriptReader)) as events:
+            async with aclosing(self._stream(request, replies.TranscriptReader)) as events:
                 async for event in events:
                     yield event
+
+    async def subtitles(self, segments: Iterable[Segment], **options: Unpack[SubtitleOptions]) -> str:
+        with replies.transport_errors(self._http.base_url):
+            return replies.plain_text(await self._http.post(**wire.subtitles_request(segments, options)))
 
     async def models(self) -> list[Json]:
         return await self._list("models", "data")
@@ -180,27 +192,27 @@ class AsyncClient:
     ) -> Json:
         with (
             wire.voice_request(name, sample, transcript, consent, model) as request,
-            wire.transport_errors(self._http.base_url),
+            replies.transport_errors(self._http.base_url),
         ):
-            return wire.record(await self._http.post(**request))
+            return replies.record(await self._http.post(**request))
 
     async def delete_voice(self, voice_id: str) -> None:
-        with wire.transport_errors(self._http.base_url):
-            wire.record(await self._http.delete(wire.voice_url(voice_id)))
+        with replies.transport_errors(self._http.base_url):
+            replies.record(await self._http.delete(wire.voice_url(voice_id)))
 
     async def status(self) -> Json:
         return {"backends": await self._list("status", "backends")}
 
     async def _list(self, route: str, name: str, **query: str) -> list[Json]:
-        with wire.transport_errors(self._http.base_url):
-            return wire.field(await self._http.get(route, params=query), name)
+        with replies.transport_errors(self._http.base_url):
+            return replies.field(await self._http.get(route, params=query), name)
 
-    async def _stream(self, request: Json, kind: type[wire.EventReader[Item]]) -> AsyncGenerator[Item]:
-        with wire.transport_errors(self._http.base_url):
+    async def _stream(self, request: Json, kind: type[replies.EventReader[Item]]) -> AsyncGenerator[Item]:
+        with replies.transport_errors(self._http.base_url):
             async with self._http.stream("POST", **request) as response:
-                if not wire.is_event_stream(response):
+                if not replies.is_event_stream(response):
                     await response.aread()
-                    raise wire.refusal(response)
+                    raise replies.refusal(response)
                 reader = kind(response)
                 async for line in response.aiter_lines():
                     if item := reader.read(line):

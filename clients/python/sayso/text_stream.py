@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed, InvalidHandshake, InvalidSta
 from websockets.http11 import Response
 from websockets.sync import client as sync_client
 
-from sayso import wire
+from sayso import replies
 from sayso.types import FLUSH, Piece, SpeechChunk, SpeechOptions
 from sayso.wire import Json
 
@@ -35,7 +35,7 @@ def speak(http: httpx.Client, pieces: Iterable[Piece], options: SpeechOptions) -
     with _handshake_errors(http):
         socket = sync_client.connect(**_connection(http))
     with socket:
-        reader = wire.SpeechReader(_as_httpx(http, socket.response))
+        reader = replies.SpeechReader(_as_httpx(http, socket.response))
         with _until_closed():
             socket.send(json.dumps(options, default=dict))
             # The iterator may block for as long as it likes, so nothing waits for this thread.
@@ -67,7 +67,7 @@ async def speak_async(
     with _handshake_errors(http):
         socket = await async_client.connect(**_connection(http))
     async with socket:
-        reader = wire.SpeechReader(_as_httpx(http, socket.response))
+        reader = replies.SpeechReader(_as_httpx(http, socket.response))
         with _until_closed():
             await socket.send(json.dumps(options, default=dict))
             sender = asyncio.create_task(send())
@@ -120,11 +120,11 @@ def _as_httpx(http: httpx.Client | httpx.AsyncClient, response: Response | None)
 
 @contextmanager
 def _handshake_errors(http: httpx.Client | httpx.AsyncClient) -> Iterator[None]:
-    with wire.transport_errors(http.base_url):
+    with replies.transport_errors(http.base_url):
         try:
             yield
         except InvalidStatus as error:
-            raise wire.refusal(_as_httpx(http, error.response)) from None
+            raise replies.refusal(_as_httpx(http, error.response)) from None
         except (OSError, InvalidHandshake, InvalidURI) as error:
             raise httpx.ConnectError(str(error)) from error
 

@@ -85,6 +85,15 @@ class TranscriptionOptions(TypedDict, total=False):
     segment_times: bool  # False lets a model that has no times of its own hear longer windows.
 
 
+class SubtitleOptions(TypedDict, total=False):
+    """How a transcript is laid out. None leaves a field to the server."""
+
+    response_format: Literal["srt", "vtt", "text"] | None
+    cues: Literal["broadcast", "segments"] | None
+    max_line_chars: int | None
+    max_lines: int | None
+
+
 @dataclass(frozen=True)
 class SpokenWord:
     """`text[offset : offset + length]` is heard from `start` to `end`, in seconds."""
