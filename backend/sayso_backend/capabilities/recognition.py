@@ -1,6 +1,6 @@
 """What a model that transcribes can do."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
@@ -63,6 +63,7 @@ class Transcript:
     cut: bool = False  # decoding reached its cap before it ended, so words may be missing
     written: tuple[int, ...] = ()  # every id that the model wrote, to be a later `Task.draft`
     drafts: DraftCounts = DraftCounts()
+    language_probability: float | None = None  # among the task's, if it was detected
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Task:
     tentative: bool = False  # a partial result, for which one cheap attempt is enough
     speech_until: float = 0.0  # a transcript that stops before this second of its window misses speech
     beam_size: int = 1
+    # For a model whose word times cost extra: whether these segments should have them all the same.
+    wants_word_times: Callable[[Sequence[Segment]], bool] | None = None
 
 
 @runtime_checkable

@@ -15,11 +15,10 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from sayso_backend.capabilities import Recognizer, Task
+from sayso_backend.capabilities import Recognizer
 from sayso_backend.capabilities.diarization import Diarizer
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
-from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.speakers.attribution import speakers_of, split
 from sayso_backend.pipelines.speakers.people import count_people, enrol, name_people
@@ -27,7 +26,7 @@ from sayso_backend.pipelines.speakers.survey import Survey
 from sayso_backend.pipelines.speakers.timeline import Timeline
 from sayso_backend.pipelines.spoken_languages import SpokenLanguages
 from sayso_backend.pipelines.tape import Tape
-from sayso_backend.pipelines.transcription import Transcription
+from sayso_backend.pipelines.transcription import Transcription, has_word_times
 from sayso_common.audio.silero import SAMPLE_RATE
 from sayso_proto.v1 import speech_pb2 as pb
 
@@ -45,14 +44,6 @@ class _Relay:
 
     async def drained(self) -> None:
         await self.wait()
-
-
-def has_word_times(model: Recognizer[Any]) -> bool:
-    try:
-        model.check_task(Task(word_times=True))
-    except InvalidRequest:
-        return False
-    return True
 
 
 class Conversation:

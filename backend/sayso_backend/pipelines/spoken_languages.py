@@ -20,8 +20,7 @@ class SpokenLanguages:
 
     def add_part(self, done: pb.TranscriptionDone) -> None:
         """A part of the recording, whose tokens are put down to its main language."""
-        plain = [pb.SpokenLanguage(code=done.language, name=done.language_name)] if done.language else []
-        for rank, each in enumerate(done.languages or plain):
+        for rank, each in enumerate(done.languages):
             probability = each.probability if each.HasField("probability") else None
             self.add(each.code, each.name, 0 if rank else done.output_tokens, probability)
 

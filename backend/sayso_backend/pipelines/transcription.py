@@ -8,7 +8,9 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
+
+import numpy as np
 
 from sayso_backend.capabilities import Recognizer, Task, Token, Transcript
 from sayso_backend.engine.dtypes import Floats
@@ -16,22 +18,29 @@ from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.batches import batches
+from sayso_backend.pipelines.coverage import words_in_speech
 from sayso_backend.pipelines.detection import scored
 from sayso_backend.pipelines.fan_out import in_order
+from sayso_backend.pipelines.language_detection import Detected, LanguageDetector, by_language, detect
+from sayso_backend.pipelines.spoken_languages import SpokenLanguages
+from sayso_backend.pipelines.window_reader import Part, WindowReader, last_with_text
 from sayso_backend.pipelines.windows import Activity, Window, Windower
 from sayso_backend.text.languages import language_code
 from sayso_common.audio.pcm import Converter, from_pcm
 from sayso_common.audio.silero import FRAME_SECONDS, SAMPLE_RATE
 from sayso_proto.v1 import speech_pb2 as pb
 
-# If a model stops with more speech than this left in its window, the rest is given to it again.
-_LEFT_OVER_SECONDS = 0.4
-_SHORTEST_HALVED_SECONDS = 6.0  # a longer window whose decode was cut is tried again in halves
-_DETECTION_LAG_SECONDS = 0.15  # a word may begin this long before it is detected as speech
+_ENOUGH_SPEECH_SECONDS, _MOST_WEIGHED = 5.0, 6  # to tell a language by, and in how many windows
 _PROGRESS_SECONDS = 30.0  # of silence, between progress messages
 _CPU_BATCH_BYTES = 256 << 20  # of keys and values, for the windows of one recording
 
-Part: TypeAlias = tuple[Window, Transcript]
+
+def has_word_times(model: Recognizer[Any]) -> bool:
+    try:
+        model.check_task(Task(word_times=True))
+    except InvalidRequest:
+        return False
+    return True
 
 
 class Transcription:
@@ -61,7 +70,7 @@ class Transcription:
             keywords,
             settings.temperature,
             settings.translate,
-            settings.word_times,
+            has_word_times(model) if settings.finest_times else settings.word_times,
             beam_size=settings.beam_size or 1,
         )
         model.check_task(self._task)
@@ -71,6 +80,14 @@ class Transcription:
         self._is_sequential = settings.sequential or self._is_live
         self._windower = Windower(self._longest, self._activity, live=self._is_live)
         self._done = pb.TranscriptionDone(language=languages[0] if len(languages) == 1 else "")
+        self._reader = WindowReader(model, detects=self._activity.enabled, checks=not self._is_live)
+        self._wants_finest = settings.finest_times
+        self._may_switch = len(languages) > 1 and not self._is_live  # or the first that is found stays
+        self._names_language = len(languages) != 1
+        self._weighed: Detected | None = None
+        self._languages = SpokenLanguages()
+        if len(languages) == 1:
+            self._languages.add(languages[0], model.languages[languages[0]], 0)
         self._previous: Transcript | None = None
         self._unwritten = 0  # windows cut and not yet transcribed
         self._reported = 0.0
@@ -82,11 +99,14 @@ class Transcription:
     async def run(self, hold: Hold) -> None:
         self._replies.send(pb.TranscribeResponse(admitted=pb.Admitted(sample_rate=SAMPLE_RATE)))
         await self._transcribe(hold)
-        self._done.language_name = self._model.languages.get(self._done.language, "")
+        self._languages.describe(self._done)
+        drafts = self._reader.drafts
+        self._done.drafted_tokens, self._done.accepted_tokens = drafts.drafted, drafts.accepted
+        self._done.replayed_tokens = drafts.replayed
         self._replies.send(pb.TranscribeResponse(done=self._done))
 
     async def _transcribe(self, hold: Hold) -> None:
-        async with aclosing(self._windows(hold)) as windows:
+        async with aclosing(self._windows(hold)) as cut, aclosing(self._with_language(hold, cut)) as windows:
             if self._is_sequential or not hold.fits(self.groups):
                 await self._one_by_one(hold, windows)
                 return
@@ -109,7 +129,7 @@ class Transcription:
     def _batch_size(self, hold: Hold) -> int:
         """One until the language is known; and on a CPU until there is text, which more would delay."""
         on_cpu = hold.engine.device.is_cpu
-        if len(self._task.languages) != 1 or (on_cpu and not self._done.input_tokens):
+        if not self._task.languages or (on_cpu and not self._done.input_tokens):
             return 1
         if self._unwritten > 1:
             hold.count_as_long()
@@ -157,63 +177,91 @@ class Transcription:
             self._unwritten += 1
             yield window, window is last[-1]
 
+    async def _with_language(
+        self, hold: Hold, windows: AsyncIterator[tuple[Window, bool]]
+    ) -> AsyncGenerator[tuple[Window, bool]]:
+        """A few words say little of a language. If a recording opens with those, more are heard first."""
+        model, opening = self._model, []
+        if isinstance(model, LanguageDetector) and not self._task.languages and len(model.languages) > 1:
+            async for item in windows:
+                opening.append(item)
+                speech_seconds = sum(window.speech_seconds for window, _ in opening)
+                if speech_seconds >= _ENOUGH_SPEECH_SECONDS or len(opening) == _MOST_WEIGHED:
+                    break
+            if len(opening) > 1:
+                samples = np.concatenate([window.samples for window, _ in opening])
+                longest = int(model.window_seconds * SAMPLE_RATE)
+                self._weighed = await detect(hold, model, samples[:longest], tuple(model.languages))
+                self._task = replace(self._task, languages=(self._weighed.code,))
+        while opening:
+            yield opening.pop(0)
+        async for item in windows:
+            yield item
+
     async def _read_window(self, hold: Hold, window: Window, heard: Any) -> list[Part]:
-        """Its transcript; and those of any parts that the model ran away in, or did not reach."""
+        stretches: list[tuple[Window, Detected | None]] = [(window, self._weighed)]
+        if self._may_switch and isinstance(self._model, LanguageDetector):
+            stretches = await by_language(hold, self._model, window, self._task.languages)
         parts: list[Part] = []
-        previous, left = self._previous, [window]
-        while left:
-            if (part := left.pop(0)) is not window:
-                heard = await self._model.listen(hold, part.samples)
-            speech_until = part.speech_end - part.start - _LEFT_OVER_SECONDS if self._activity.enabled else 0
-            transcript = await self._model.write(
-                hold, heard, replace(self._task, speech_until=speech_until), previous
-            )
-            self._count_drafts(transcript)
-            if transcript.cut and part.end - part.start > _SHORTEST_HALVED_SECONDS:
-                left[:0] = [half for half in part.halves() if half.speech_seconds]
-                continue
-            parts.append((part, transcript))
-            if transcript.segments:
-                previous, self._task = transcript, replace(self._task, languages=(transcript.language,))
-            if (rest := part.after(transcript.covered)).speech_seconds > _LEFT_OVER_SECONDS:
-                left.insert(0, rest)
-        self._previous = previous if self._is_sequential else None
+        for stretch, found in stretches:
+            task = replace(self._task, languages=(found.code,)) if found else self._task
+            previous = None if self._may_switch else self._previous  # its language might be another
+            for part in await self._reader.read(
+                hold, stretch, heard if stretch is window else None, task, previous
+            ):
+                sure = found.probability if found else part.transcript.language_probability
+                parts.append(replace(part, transcript=replace(part.transcript, language_probability=sure)))
+        if last := last_with_text(parts):
+            self._previous = last if self._is_sequential else None
+            if not self._may_switch:
+                self._task = replace(self._task, languages=(last.language,))
         return parts
 
     def _deliver(self, parts: list[Part]) -> None:
-        for window, transcript in parts:
+        for part in parts:
+            transcript, code = part.transcript, part.transcript.language
             self._done.cut_windows += transcript.cut
             self._done.input_tokens += transcript.positions
+            for start, end in part.missed:
+                self._done.untranscribed.add(start=round(start, 3), end=round(end, 3))
             if transcript.segments:
-                self._done.language = transcript.language
-            self._send(window, transcript)
+                self._done.language = code
+                tokens = sum(len(segment.tokens) for segment in transcript.segments)
+                self._done.output_tokens += tokens
+                if code:
+                    name = self._model.languages.get(code, "")
+                    self._languages.add(code, name, tokens, transcript.language_probability)
+            self._send(part.window, transcript)
         self._unwritten -= 1
 
     def _count_drafts(self, transcript: Transcript) -> None:
-        self._done.drafted_tokens += transcript.drafts.drafted
-        self._done.accepted_tokens += transcript.drafts.accepted
-        self._done.replayed_tokens += transcript.drafts.replayed
+        self._reader.drafts += transcript.drafts
 
     def _send(self, window: Window, transcript: Transcript) -> None:
         def absolute(seconds: float) -> float:
             return round(min(window.start + seconds, window.end), 3)
 
-        # Alignment gives the silence that opens a window to its first word.
-        onset = int(window.speech.argmax()) * FRAME_SECONDS - _DETECTION_LAG_SECONDS
         for segment in transcript.segments:
-            self._done.output_tokens += len(segment.tokens)
-            words = [replace(w, start=onset) if w.start < onset < w.end else w for w in segment.words]
+            words = [*words_in_speech(window, segment.words)]
+            start, end = (words[0].start, words[-1].end) if words else (segment.start, segment.end)
+            if self._wants_finest and not words:  # its words are to be spread over it
+                onset = float(window.speech.argmax()) * FRAME_SECONDS
+                start, end = np.clip([start, end], onset, window.speech_end - window.start).tolist()
             message = pb.Segment(
-                start=absolute(words[0].start if words else segment.start),
-                end=absolute(segment.end),
+                start=absolute(start),
+                end=absolute(end),
                 text=segment.text,
                 tokens=token_messages(segment.tokens),
-                words=[pb.Word(text=w.text, start=absolute(w.start), end=absolute(w.end)) for w in words],
+                words=[
+                    pb.Word(text=word.text, start=absolute(word.start), end=absolute(word.end))
+                    for word in (words if self._task.word_times else ())
+                ],
                 window_start=absolute(0),
                 temperature=transcript.temperature,
                 avg_logprob=transcript.avg_logprob,
                 compression_ratio=transcript.compression_ratio,
                 no_speech_prob=transcript.no_speech_prob,
+                language=transcript.language if self._names_language else "",
             )
             self._replies.send(pb.TranscribeResponse(segment=message))
 

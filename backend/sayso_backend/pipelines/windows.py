@@ -1,7 +1,8 @@
 """Cutting a recording of any length into windows, at pauses, with the silence between them left out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from sayso_common.audio.silero import (
 BLOCK = 128 * FRAME  # detected at once; fixed, so that the sizes of the client's messages do not matter
 _LIVE_BLOCK = 4 * FRAME  # the least that is detected at once, of audio that is still being spoken
 _TRAILING_SECONDS = 0.9
+_SURE = 0.95  # speech seldom scores less for long, and laughter or music seldom more
+_BRIEFEST_PAUSE_SECONDS, _LEAST_PIECE_SECONDS = 0.1, 0.5
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Window:
     start: float  # seconds into the recording
     samples: Floats
     speech: Array  # whether each frame is speech
+    sure: Array = field(default_factory=lambda: np.zeros(0, bool))  # and whether that is beyond doubt
 
     @property
     def end(self) -> float:
@@ -43,15 +47,55 @@ class Window:
 
     def after(self, seconds: float) -> "Window":
         cut = round(seconds * SAMPLE_RATE)
-        return Window(self.start + cut / SAMPLE_RATE, self.samples[cut:], self.speech[cut // FRAME :])
+        frames = slice(cut // FRAME, None)
+        return Window(
+            self.start + cut / SAMPLE_RATE, self.samples[cut:], self.speech[frames], self.sure[frames]
+        )
 
-    def halves(self) -> tuple["Window", "Window"]:
+    def before(self, seconds: float) -> "Window":
+        cut = round(seconds * SAMPLE_RATE)
+        return Window(self.start, self.samples[:cut], self.speech[: cut // FRAME], self.sure[: cut // FRAME])
+
+    def between(self, *cuts: int | None) -> list["Window"]:
+        """The parts from each of these frames to the next. None is the end."""
+        return [
+            (self if last is None else self.before(last * FRAME_SECONDS)).after((first or 0) * FRAME_SECONDS)
+            for first, last in pairwise(cuts)
+        ]
+
+    def halves(self) -> list["Window"]:
         """Cut at the quietest moment of its middle third."""
         frames = len(self.samples) // FRAME
-        loudness = np.abs(self.samples[: frames * FRAME]).reshape(frames, FRAME).mean(axis=1)
-        cut = _quietest(loudness + self.speech[:frames], frames // 3, 2 * frames // 3)
-        first = Window(self.start, self.samples[: cut * FRAME], self.speech[:cut])
-        return first, self.after(cut * FRAME_SECONDS)
+        return self.between(0, self._quietest(frames // 3, 2 * frames // 3), None)
+
+    def pauses(self, seconds: float, *, edges: bool = False) -> Array:
+        """`(n, 2)`: the frames of those that last so long. With `edges`, any silence at its ends too."""
+        runs = _runs(~self.speech)
+        at_edge = (runs[:, 0] == 0) | (runs[:, 1] == len(self.speech))
+        return runs[np.where(at_edge, edges, runs[:, 1] - runs[:, 0] >= _frames(seconds))]
+
+    def sureness(self, start: int, end: int) -> float:
+        """The share of the speech in these frames that is beyond doubt."""
+        return float(self.sure[start:end].sum() / max(1, self.speech[start:end].sum()))
+
+    def cut_around(self, start: int, end: int) -> list["Window"]:
+        """Into what is before these frames, in them and after them; or else at its longest pause."""
+        pauses = self.pauses(_BRIEFEST_PAUSE_SECONDS)
+        lengths, cuts = pauses[:, 1] - pauses[:, 0], {0}
+        for frame in (start, end):
+            if min(self.speech[:frame].sum(), self.speech[frame:].sum()) < _frames(_LEAST_PIECE_SECONDS):
+                continue
+            distances = np.maximum(0, np.maximum(pauses[:, 0] - frame, frame - pauses[:, 1]))
+            if (distances < _frames(1)).any():  # a longer pause is worth going further for
+                cuts.add(int(pauses[(distances - 2 * np.minimum(lengths, _frames(0.5))).argmin()].mean()))
+            else:
+                cuts.add(self._quietest(frame - _frames(0.3), frame + _frames(0.3)))
+        if len(cuts) == 1 and len(pauses):
+            cuts.add(int(pauses[lengths.argmax()].mean()))
+        return [piece for piece in self.between(*sorted(cuts), None) if piece.speech_seconds]
+
+    def _quietest(self, start: int, end: int) -> int:
+        return _quietest(loudness(self.samples)[:end] + self.speech[:end], start, end)
 
     @property
     def speech_seconds(self) -> float:
@@ -147,7 +191,9 @@ class Windower:
             speech = speech[lead_in:]
             if (end := self._end(speech, ended)) is None:
                 return
-            window = Window(self.position, self._samples[: end * FRAME].copy(), speech[:end])
+            window = Window(
+                self.position, self._samples[: end * FRAME].copy(), speech[:end], self._scores[:end] > _SURE
+            )
             self._drop(end)
             yield window
 

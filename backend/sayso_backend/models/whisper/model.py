@@ -146,6 +146,14 @@ class Whisper:
             else:
                 heard = await self._encode(hold, heard.samples, self.config.encoder.positions)
 
+    async def detect_language(self, hold: Hold, heard: Heard, candidates: Sequence[str]) -> tuple[str, float]:
+        async with (
+            hold.lease(self.decoder.pool, "generate") as lease,
+            self.decoder.scheduler.open(lease, 1, len(heard.audio)) as sequence,
+        ):
+            await sequence.hear(self.decoder.project, heard.audio)
+            return await Decoding(self.decoder, self.vocabulary, sequence).detect(candidates)
+
     def _skipped(self, heard: Heard) -> int:
         """Positions of lead-in."""
         return heard.lead_in[-1] - self.vocabulary.first_timestamp if heard.lead_in else 0
@@ -219,7 +227,8 @@ class Whisper:
         # A partial result that loops has no text, since its words might be shown and never taken back.
         segments, covered = ([], positions) if best.is_silence or loops else self._segments(best, positions)
 
-        if task.word_times and segments:
+        wanted = task.wants_word_times if self.config.alignment_heads else None
+        if segments and (task.word_times or (wanted and wanted(segments))):
             text = [token.id for segment in segments for token in segment.tokens]
             read = [*opening, self.vocabulary.no_timestamps, *text, self.vocabulary.end]
             scores = await self.decoder.attention(decoding.sequence, read, covered)
@@ -236,6 +245,7 @@ class Whisper:
             best.no_speech_prob,
             cut=not (best.ended or closed or best.is_silence),
             written=written,
+            language_probability=certainty if len(candidates) > 1 else None,
         )
 
     def _context(self, task: Task, previous: Transcript | None) -> list[int]:
