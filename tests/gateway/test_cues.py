@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from sayso_gateway import subtitles
 from sayso_gateway.cues import Limits, Passage, TimedWord, broadcast_cues
+from tests.gateway.harness import refusal
 from tests.gateway.test_subtitles import TEXTS, TIMES, visible
 from tests.support.speech import SENTENCES
 
@@ -122,3 +123,17 @@ def test_names_stay_text(name):
     _, _, _, line = subtitles.vtt(cues).strip().split("\n")
     assert "-->" not in line
     assert visible(html.unescape(re.fullmatch("<v ([^<>]+)>Hello.", line)[1])) == visible(name)
+
+
+def test_an_edited_transcript_is_laid_out_again(gateway):
+    words = [{"word": "Hello", "start": 1, "end": 1.5}, {"word": "there.", "start": 9, "end": 9.5}]
+    segments = [{"start": 1, "end": 9.5, "text": " Hello there.", "speaker": "Dr <X>", "words": words}]
+
+    def post(**fields):
+        return gateway.post("/v1/audio/subtitles", json={"segments": segments, **fields})
+
+    assert post(response_format="text").text == "Dr <X>: Hello there.\n"
+    assert post(response_format="vtt").text.endswith("09.000 --> 00:00:10.000\n<v Dr &lt;X&gt;>there.\n\n")
+    assert post(cues="segments").text == "1\n00:00:01,000 --> 00:00:09,500\nDr <\u2060X>: Hello there.\n\n"
+    refusal(post(max_lines=0), 400, "max_lines")
+    refusal(post(segments=[{"start": -1}]), 400, "segments")

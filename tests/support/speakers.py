@@ -39,10 +39,11 @@ def senko_files():
 def install(home):
     """As a user does whom the hub does not serve."""
     (home / "models").mkdir(parents=True, exist_ok=True)
-    if not (home / "models" / CHECKPOINT).exists():
-        (home / "models" / CHECKPOINT).symlink_to(senko_files() / CHECKPOINT)
+    if is_lent := not (link := home / "models" / CHECKPOINT).exists():
+        link.symlink_to(senko_files() / CHECKPOINT)
     sayso("pull", "--home", home, "pyannote-campplus")
-    (home / "models" / CHECKPOINT).unlink()
+    if is_lent:
+        link.unlink()
 
 
 @dataclass(frozen=True)
