@@ -10,6 +10,8 @@ from sayso_backend.engine.scheduler.sequences import BatchSequence
 
 log = logging.getLogger("sayso.engine")
 
+_CROWD = 4  # with more streams than this, copying each prompt out would hold them all up
+
 
 class Prefills:
     """A prompt has a key for each position. `lasting` counts those at its start that are only a voice's."""
@@ -44,7 +46,7 @@ class Prefills:
 
     def keep(self, sequence: BatchSequence, keys: Keys, lasting: int, *, whole: bool = False) -> None:
         """The counterpart of `restore`. The users' text follows what is lasting, and never goes to disk."""
-        if not self.cache.budget:
+        if not self.cache.budget or (sequence.scheduler.pool.reservations > _CROWD and not lasting):
             return
         in_pool = self._on_device and not (whole or sequence.lease.group.placement.device.in_place)
         self.cache.add(keys, sequence.snapshot(None if whole else len(keys) - 1, in_pool=in_pool))

@@ -100,10 +100,15 @@ class TextDecoder(ABC):
     ) -> list[Choice]:
         """Feed tokens, and choose what follows each. `written` is the text once they are all fed."""
         counts = range(len(written) - len(tokens) + 1, len(written) + 1)
-        inputs = [np.array(tokens, np.int32), np.array([rules.state(written[:n]) for n in counts], np.int32)]
+        inputs = [
+            np.array(tokens, np.int32),
+            np.array([rules.state(written[: max(0, n)]) for n in counts], np.int32),
+        ]
         if rules.temperature:  # the same audio gives the same text, with drafts or without
             draws = Draws(round(rules.temperature * 1000))
-            inputs.append(np.array([draws.gumbel(n, self._vocabulary) * rules.temperature for n in counts]))
+            inputs.append(
+                np.array([draws.gumbel(max(0, n), self._vocabulary) * rules.temperature for n in counts])
+            )
         ids, chances = await sequence.feed(self._drawing if rules.temperature else self._choosing, *inputs)
         return [
             (token, math.log(chance + 1e-45))
@@ -119,17 +124,17 @@ class TextDecoder(ABC):
         return [(int(each), math.log(chance)) for each, chance in zip(ids, chances, strict=True) if chance]
 
     async def write(
-        self, sequence: BatchSequence, last: int, rules: Rules, drafter: Drafter | None = None
+        self, sequence: BatchSequence, last: Sequence[int], rules: Rules, drafter: Drafter | None = None
     ) -> Written:
-        """Feed the prompt's `last` token, and go on from there."""
-        start, written = sequence.length + 1, list[int]()
+        """Feed the prompt's `last` few tokens, and go on from there."""
+        start, written = sequence.length + len(last), list[int]()
 
         async def feed(tokens: Sequence[int], position: int) -> list[Choice]:
             sequence.trim(start + position)
             written[position:] = tokens
             return await self.choose(sequence, tokens, written, rules)
 
-        (first,) = await self.choose(sequence, [last], (), rules)
+        *_, first = await self.choose(sequence, last, (), rules)
         speculation = Speculation(feed, drafter, self._draft_tokens, rules.limit - 1)
         return await write_text(
             first, speculation.after, speculation, rules.ends, rules.limit, rules.gives_up

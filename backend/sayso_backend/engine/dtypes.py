@@ -4,6 +4,7 @@ import ctypes
 import math
 from collections.abc import Sequence
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,13 +36,17 @@ class DType(IntEnum):
     I32 = 26
     BF16 = 30
 
-    @property
+    @cached_property
     def block(self) -> int:
         """Elements that are stored together. A row holds whole blocks."""
         return int(ggml.ggml_blck_size(self))
 
     def nbytes(self, shape: Sequence[int]) -> int:
-        return math.prod(shape) // self.block * int(ggml.ggml_type_size(self))
+        return math.prod(shape) // self.block * self._block_bytes
+
+    @cached_property
+    def _block_bytes(self) -> int:
+        return int(ggml.ggml_type_size(self))
 
 
 TO_NUMPY: dict[DType, np.dtype[Any]] = {

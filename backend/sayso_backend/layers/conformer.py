@@ -61,11 +61,8 @@ class FeedForward:
         self.up = Projection(weights / "linear1", shape.width, shape.hidden, bias=shape.bias)
         self.down = Projection(weights / "linear2", shape.hidden, shape.width, bias=shape.bias)
 
-    def __call__(self, x: Tensor, norm: LayerNorm) -> Tensor:
-        """`x` plus half of the module's output."""
-        return self.down(
-            self.up(x, before=norm.then(), after=After(Activation.SILU)), after=plus(x, gain=0.5)
-        )
+    def __call__(self, x: Tensor, *, before: Before = AS_IT_IS, after: After = NO_MORE) -> Tensor:
+        return self.down(self.up(x, before=before, after=After(Activation.SILU)), after=after)
 
 
 class Convolution:
@@ -79,11 +76,12 @@ class Convolution:
         ]
         self.down = Projection(weights / "pointwise2", 1, width, width, bias=bias)
 
-    def __call__(self, x: Tensor, present: Tensor, norm: LayerNorm) -> Tensor:
-        """`x` plus the module's output."""
+    def __call__(
+        self, x: Tensor, present: Tensor, *, before: Before = AS_IT_IS, after: After = NO_MORE
+    ) -> Tensor:
         taps, then = x.graph.read(self.taps).permute(2, 0, 1), self._batch_norm(x)
-        gated = Before(Activation.GLU, present=present.reshape(1, -1))(self.up(x, before=norm.then()))
-        return self.down(depthwise(gated, taps, then) or then(gated.depthwise(taps)), after=plus(x))
+        gated = Before(Activation.GLU, present=present.reshape(1, -1))(self.up(x, before=before))
+        return self.down(depthwise(gated, taps, then) or then(gated.depthwise(taps)), after=after)
 
     def _batch_norm(self, x: Tensor) -> Before:
         """With the depthwise convolution's bias, and the activation."""
@@ -104,8 +102,8 @@ class ConformerBlock:
 
     def __call__(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
         norms = self.norms
-        x = self.first(x, norms[0])
+        x = self.first(x, before=norms[0].then(), after=plus(x, gain=0.5))
         x = self.attention(norms[1](x), positions, present) + x
-        x = self.convolution(x, present, norms[2])
-        x = self.last(x, norms[3])
+        x = self.convolution(x, present, before=norms[2].then(), after=plus(x))
+        x = self.last(x, before=norms[3].then(), after=plus(x, gain=0.5))
         return norms[4](x)

@@ -5,8 +5,9 @@ before it starts, so no sequence runs out half way. Its forks share them.
 """
 
 import ctypes
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -93,24 +94,35 @@ class Region:
 
     def read(self, rows: Array) -> list[Array]:
         """Each tensor's `(rows, bytes)`, the same on every device."""
+        runs = _runs(rows)
         data = [np.empty((len(rows), t.dtype.nbytes(t.shape[:1])), np.uint8) for t in self.tensors]
         for tensor, values in zip(self.tensors, data, strict=True):
             if self._block.placement.device.in_place:
                 values.reshape(len(rows), self._heads_apart, -1)[:] = self._mapped(tensor)[rows]
             else:
-                for address, offset, size in _runs(rows, values):
-                    ggml.ggml_backend_tensor_get(tensor.handle, address, offset, size)
+                for start, row, count in runs:
+                    size = values.shape[1]
+                    ggml.ggml_backend_tensor_get(
+                        tensor.handle, values[start:].ctypes.data, row * size, count * size
+                    )
         return data
 
     def write(self, rows: Array, data: Sequence[Array] | None = None) -> None:
         """From the first rows of what `read` gave; or zeros."""
+        runs, placement = _runs(rows), self._block.placement
         data = data or [np.zeros((len(rows), t.dtype.nbytes(t.shape[:1])), np.uint8) for t in self.tensors]
         for tensor, values in zip(self.tensors, data, strict=True):
             if self._block.placement.device.in_place:
                 self._mapped(tensor)[rows] = values[: len(rows)].reshape(len(rows), self._heads_apart, -1)
             else:
-                for address, offset, size in _runs(rows, values):
-                    ggml.ggml_backend_tensor_set(tensor.handle, address, offset, size)
+                backend, size = placement.of(tensor).backend, values.shape[1]
+                for start, row, count in runs:
+                    address = values[start:].ctypes.data
+                    ggml.ggml_backend_tensor_set_async(
+                        backend, tensor.handle, address, row * size, count * size
+                    )
+        if self.tensors and not placement.device.is_cpu:
+            ggml.ggml_backend_synchronize(placement.device.backend)
 
     @property
     def _heads_apart(self) -> int:
@@ -122,11 +134,10 @@ class Region:
         return np.asarray(data).reshape(self._heads_apart, tensor.shape[1], -1).swapaxes(0, 1)
 
 
-def _runs(rows: Array, values: Array) -> Iterator[tuple[int, int, int]]:
-    """For each run of consecutive rows: its address in `values`, its offset in a tensor, and its size."""
-    starts, size = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1).tolist()], values.shape[1]
-    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
-        yield values.ctypes.data + start * size, int(rows[start]) * size, (end - start) * size
+def _runs(rows: Array) -> list[tuple[int, int, int]]:
+    """For each run of consecutive rows: its index among them, its first row, and its length."""
+    edges = [*np.flatnonzero(np.diff(rows, prepend=-2) != 1).tolist(), len(rows)]
+    return [(start, int(rows[start]), end - start) for start, end in pairwise(edges)]
 
 
 class RowTable:

@@ -55,7 +55,9 @@ class Moonshine:
         rules = Rules({config.end}, config.token_limit(heard.seconds), task.temperature)
         async with self.decoder.sequence(hold, rules.limit, positions) as sequence:
             await self.decoder.hear(sequence, heard.audio)
-            written = await self.decoder.write(sequence, config.start, rules, drafts_for(task, self._options))
+            written = await self.decoder.write(
+                sequence, [config.start], rules, drafts_for(task, self._options)
+            )
 
         tokens = [
             Token(token, self._pieces.piece(token), logprob)

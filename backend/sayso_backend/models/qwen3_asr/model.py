@@ -81,7 +81,7 @@ class Qwen3ASR:
             rules = Rules(
                 vocabulary.ends, min(limit, decoder.capacity - sequence.length - 1), task.temperature
             )
-            written = await decoder.write(sequence, last, rules, drafts_for(task, options))
+            written = await decoder.write(sequence, [last], rules, drafts_for(task, options))
 
         tokens = [
             Token(token, piece, logprob)

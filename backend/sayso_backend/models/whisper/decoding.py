@@ -101,7 +101,7 @@ class Decoding:
         )
         at_start = await self._start(prompt[: prompt.index(vocabulary.start)])
         sequence.trim(len(prompt) - 1)
-        await decoder.read(sequence, prompt[sequence.length : -1])
+        await decoder.read(sequence, prompt[sequence.length : -2])
 
         limit = min(limit, decoder.config.decoder.positions - len(prompt))
         rules = Rules(
@@ -112,10 +112,11 @@ class Decoding:
             lambda written: stop_echoes and echoes(written, vocabulary.end, limit),
         )
         if self.beam_size > 1 and not temperature:
+            await decoder.read(sequence, prompt[sequence.length : -1])
             written = await beam_search(decoder, sequence, prompt[-1], rules, self.beam_size)
         else:
             drafter = self._drafts(prompt, last_position) if self._drafts and not temperature else None
-            written = await decoder.write(sequence, prompt[-1], rules, drafter)
+            written = await decoder.write(sequence, prompt[sequence.length :], rules, drafter)
         self.counts += written.drafts
 
         text = b"".join(vocabulary.piece(token) for token in written.tokens if token < vocabulary.end).strip()
