@@ -28,6 +28,7 @@ RUN CMAKE_ARGS="-DGGML_LLAMAFILE=ON -DGGML_NATIVE=OFF $DEVICE_FLAGS $GGML" \
     pip install -c constraints.txt ggml-python
 
 COPY . ./
+# This compiles the CPU kernels for every instruction set. Each machine takes its own at run time.
 RUN pip install -c constraints.txt .
 
 

@@ -8,6 +8,7 @@ import argparse
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -26,7 +27,9 @@ _FLAGS = "-std=c++17 -O3 -shared -fPIC -pthread -ffp-contract=fast -fno-math-err
 
 
 def build(folder: Path = LIBRARIES, *, strict: bool = False) -> list[Path]:
-    """The libraries that were made: none on an architecture that has no route."""
+    """The libraries that were made: none on Windows, or on an architecture that has no route."""
+    if sys.platform == "win32":
+        return []
     compiler = shlex.split(os.environ.get("CXX", "c++"))
     target = subprocess.check_output([*compiler, "-dumpmachine"], text=True).partition("-")[0]
     if target not in ROUTES:
