@@ -39,8 +39,7 @@ def placed(node: Node, weight: Stored, matrix: Matrix) -> Matrix:
         if "newest" not in repacked or repacked["newest"].room < size:
             repacked["newest"] = _Region(max(size, _REGION_BYTES))
         repacked[form] = repacked["newest"], repacked["newest"].take(size)
-    region, matrix.packed = repacked[form]
-    node.graph.kept[region] = None
+    _, matrix.packed = repacked[form]  # a block that unloads takes along the graphs that read it
     return matrix
 
 
