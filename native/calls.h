@@ -29,6 +29,10 @@ struct Prologue {
     float epsilon;               // 0 for no normalisation
     float gain, slope;
     Activation activation;
+
+    bool is_empty() const {
+        return !(scale || shift || present) && epsilon == 0 && gain == 1 && activation == Activation::NONE;
+    }
 };
 
 // activation(y + bias) * gain + residuals

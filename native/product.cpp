@@ -24,6 +24,9 @@ void convolve(const ProductCall& call, int thread, int threads) {
     const int most_rows = is_linear ? band : (band - 1) * call.stride + span;
     const int group = divide_up(4096, matrix.depth);  // rows of a linear map that are prepared together
     const float* balance = matrix.balance();
+    const bool is_ready = is_linear && !balance && call.before.is_empty() &&
+                          call.matrix.inputs == matrix.depth && call.stride == 1 && !call.padding &&
+                          call.steps == call.length;  // x needs no copy
 
     Scratch scratch;
     float* floats = scratch.take<float>(size_t(is_linear ? group : most_rows) * matrix.depth);
@@ -33,7 +36,10 @@ void convolve(const ProductCall& call, int thread, int threads) {
 
     auto encode_band = [&](int first, int steps) {
         const int start = first * call.stride - call.padding;
-        if (is_linear) {
+        if (is_ready) {
+            for (int r = 0; r < steps; r++)
+                matrix.encode_row(call.x.at(first + r), encoded + r * pitch, scales + r * matrix.blocks);
+        } else if (is_linear) {
             for (int r = 0; r < steps; r++) {
                 if (r % group == 0) {
                     prepare_steps(call, balance, start + r * call.stride, call.stride,

@@ -70,6 +70,8 @@ class Rig:
 
     def before(self, width, length=None):
         """The width that it takes to give `width`, and a function from a graph to the steps."""
+        if self.pick(False, False, False, True):
+            return width, lambda graph: Before()
         activation, arrays, numbers = self.pick(*Activation), {}, {}
         if length and self.pick(False, True):
             arrays["present"] = self.rng.choice(np.float32([0, 1, 1]), (length, 1))

@@ -1,5 +1,7 @@
 """Attention, from queries `[head width, length, heads]` to `[head width, heads, length]`."""
 
+from collections.abc import Sequence
+
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.kernels.node import Node, has_kernels
 from sayso_backend.engine.kernels.structures import AttentionCall
@@ -26,7 +28,7 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float, mask: Te
 
 
 def attend_by_offset(
-    queries: Tensor, keys: Tensor, values: Tensor, offsets: Tensor, biases: list[Operand], present: Tensor
+    queries: Tensor, keys: Tensor, values: Tensor, offsets: Tensor, biases: Sequence[Operand], present: Tensor
 ) -> Tensor | None:
     """Transformer-XL's, with every key in reach. All operands are F32.
 

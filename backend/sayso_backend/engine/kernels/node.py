@@ -39,7 +39,7 @@ class Node:
         return _view(tensor)
 
     def floats(self, operand: "Operand | None") -> View:
-        return self.view(operand and float_rows(self.graph.read(operand)))
+        return self.view(float_rows(self.graph.read(operand)) if operand else None)
 
     def add(self, kernel: str, call: Call, *shape: int) -> Tensor:
         """The node, whose result is F32 of this shape."""
