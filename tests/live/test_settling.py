@@ -102,3 +102,16 @@ def test_readings_that_only_grow_give_the_last_one(words, data):
     assert "".join(deltas(*(" ".join(words[:length]) for length in [*lengths, None]))) == " " + " ".join(
         words
     )
+
+
+@pytest.mark.parametrize(
+    ("before", "whole", "rest"),
+    [
+        ("He asked him says.", "He asked himself, something warm and living.", " something warm and living."),
+        ("Yes.", "Yes. Yes.", " Yes."),
+        ("Yes.", "Yes.", ""),
+        ("Tell me what happened.", "Who then was the reciter of those verses?", ""),
+    ],
+)
+def test_the_words_of_a_lead_in_are_dropped_only_where_they_were_heard_again(before, whole, rest):
+    assert text_of(reading(whole).after(before)) == rest

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sayso_backend.capabilities import Continuer, LeadIn, Recognizer, Token, Transcript
+from sayso_backend.capabilities import Continuer, LeadIn, Recognizer, Segment, Token, Transcript
 from sayso_backend.engine.leases import Hold, outlast
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.settling import Reading, Settler
@@ -20,6 +20,8 @@ from sayso_proto.v1 import speech_pb2 as pb
 
 _USUAL_INTERVAL_MS = 600
 _SHORT_TURN_SECONDS = 10  # a longer one is context enough for itself
+_MOST_LEAD_IN_CHARS = 400  # more than anyone says in its 10 s
+_SLACK_SECONDS = 0.4  # by which a reading may end before the speech does
 _LOOPING_RATIO = 2.4  # of compression: such a reading is repeating itself
 
 
@@ -50,7 +52,10 @@ class LiveTranscription(Transcription):
     async def _transcribe(self, hold: Hold) -> None:
         windows = self._windows(hold)
         while window := await self._next_window(hold, windows):
-            await self._finish(hold, window, await self._listen(hold, window))
+            if transcript := await self._read_with_lead_in(hold, window):
+                self._deliver([(window, transcript)])
+            else:
+                await self._finish(hold, window, await self._listen(hold, window))
             self._lead_in = None
             reading = Reading(self._final, self._done.language)
             rest = self._settler.finish(reading, shortened=self._speech_until > window.end)
@@ -81,12 +86,37 @@ class LiveTranscription(Transcription):
             await asyncio.sleep(time.monotonic() - started)
             await self._replies.drained()
 
+    def _lead_in_for(self, window: Window) -> LeadIn | None:
+        if not (self._lead_in and isinstance(self._model, Continuer)):
+            return None
+        room = self._longest - len(self._lead_in.samples) / SAMPLE_RATE
+        return self._lead_in if window.end <= min(room, _SHORT_TURN_SECONDS) else None
+
     async def _listen(self, hold: Hold, window: Window) -> Any:
-        if self._lead_in and isinstance(self._model, Continuer):
-            room = self._longest - len(self._lead_in.samples) / SAMPLE_RATE
-            if window.end <= min(room, _SHORT_TURN_SECONDS):
-                return await self._model.listen_after(hold, self._lead_in, window.samples)
+        if isinstance(self._model, Continuer) and (lead_in := self._lead_in_for(window)):
+            return await self._model.listen_after(hold, lead_in, window.samples)
         return await self._model.listen(hold, window.samples)
+
+    async def _read_with_lead_in(self, hold: Hold, window: Window) -> Transcript | None:
+        """A last reading of the lead-in and the turn as one, less the lead-in's words. None if doubtful.
+
+        Continuing the lead-in's text is cheaper, but binds the model to a full stop and to errors that were
+        written before the rest had been said.
+        """
+        if not (lead_in := self._lead_in_for(window)) or len(lead_in.text) > _MOST_LEAD_IN_CHARS:
+            return None
+        before, seconds = len(lead_in.samples) / SAMPLE_RATE, window.end - window.start
+        task = replace(self._task, speech_until=before + window.speech_end - window.start - _SLACK_SECONDS)
+        heard = await self._model.listen(hold, np.concatenate([lead_in.samples, window.samples]))
+        whole = await self._model.write(hold, heard, task, self._previous)
+        self._count_drafts(whole)
+        tokens = Reading(_tokens(whole), whole.language).after(lead_in.text) if _is_sound(whole) else []
+        if not tokens or whole.covered < task.speech_until:
+            return None
+        segment = Segment(0, max(0, whole.segments[-1].end - before), _text(tokens), tokens)
+        positions = round(whole.positions * seconds / (before + seconds))
+        self._previous = replace(whole, segments=[segment], positions=positions, covered=seconds)
+        return self._previous
 
     def _is_due(self, window: Window) -> bool:
         unread = window.after(max(0, self._read_until - window.start))
@@ -101,8 +131,7 @@ class LiveTranscription(Transcription):
         self._count_drafts(transcript)
         self._task, self._read_until = replace(self._task, draft=transcript.written), window.end
         self._speech_until = window.speech_end
-        is_sound = not transcript.cut and transcript.compression_ratio <= _LOOPING_RATIO
-        reading = Reading(_tokens(transcript) if is_sound else [], transcript.language)
+        reading = Reading(_tokens(transcript) if _is_sound(transcript) else [], transcript.language)
         self._send_delta(*self._settler.revise(reading, window.end), window.end)
 
     def _send(self, window: Window, transcript: Transcript) -> None:
@@ -122,6 +151,10 @@ def _lead_in(message: pb.LeadIn) -> LeadIn | None:
     converter = Converter(message.audio.sample_rate, SAMPLE_RATE)
     samples = np.concatenate([converter.convert(from_pcm(message.audio.pcm)), converter.flush()])
     return LeadIn(samples, message.text)
+
+
+def _is_sound(transcript: Transcript) -> bool:
+    return not transcript.cut and transcript.compression_ratio <= _LOOPING_RATIO
 
 
 def _tokens(transcript: Transcript) -> list[Token]:

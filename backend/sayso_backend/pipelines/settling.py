@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from itertools import accumulate
 
 import numpy as np
@@ -14,6 +15,7 @@ _HELD_WORDS = 2  # at the end of a reading, where the model has not heard what f
 _SURE_LOGPROB, _DOUBT_SECONDS = math.log(0.7), 1.5
 # Taken off for each letter covered, so that a word which was heard anew is not also written anew.
 _REACH_BONUS = 0.45
+_LEAST_LIKENESS = 0.7  # of the letters of two readings of the same speech
 
 
 def _letters(word: str) -> str:
@@ -62,6 +64,15 @@ class Reading:
     def tokens(self, first: int, end: int | None = None) -> list[Token]:
         """Of these words. Punctuation goes with the word after it, which is what decides it."""
         return self._tokens[self._ends[first] : None if end is None else self._ends[end]]
+
+    def after(self, text: str) -> list[Token]:
+        """What follows an opening that was heard before as `text`. Nothing, if it does not open so."""
+        said = _letters(text)
+        count = _reach([said], self.words)
+        likeness = SequenceMatcher(None, said, "".join(self.words[:count]), autojunk=False).ratio()
+        if count == len(self.words) or likeness < _LEAST_LIKENESS:
+            return []
+        return self._tokens[self._firsts[count] :]
 
 
 class Settler:
