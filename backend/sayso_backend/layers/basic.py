@@ -5,13 +5,7 @@ from __future__ import annotations
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kernels.channels import moments
 from sayso_backend.engine.kernels.products import Filter, product
-from sayso_backend.engine.kernels.steps import (
-    AS_IT_IS,
-    NO_MORE,
-    Activation,
-    After,
-    Before,
-)
+from sayso_backend.engine.kernels.steps import AS_IT_IS, NO_MORE, Activation, After, Before
 from sayso_backend.engine.ops.signal import mean_row
 from sayso_backend.engine.tensor import Operand, Tensor
 

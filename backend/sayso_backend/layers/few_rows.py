@@ -6,12 +6,7 @@ goes first, only to fetch the weights.
 """
 
 from sayso_backend.engine.kernels.products import Filter, product
-from sayso_backend.engine.kernels.steps import (
-    AS_IT_IS,
-    NO_MORE,
-    After,
-    Before,
-)
+from sayso_backend.engine.kernels.steps import AS_IT_IS, NO_MORE, After, Before
 from sayso_backend.engine.memory import Stored
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear

@@ -5,12 +5,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kernels.products import Filter, product
-from sayso_backend.engine.kernels.steps import (
-    AS_IT_IS,
-    NO_MORE,
-    After,
-    Before,
-)
+from sayso_backend.engine.kernels.steps import AS_IT_IS, NO_MORE, After, Before
 from sayso_backend.engine.ops.signal import mix_rows
 from sayso_backend.engine.ops.sliding import can_slide, rearranged, slide
 from sayso_backend.engine.ops.winograd import TILE, points_for

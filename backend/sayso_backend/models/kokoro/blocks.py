@@ -5,11 +5,7 @@ import math
 import numpy as np
 
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.kernels.steps import (
-    Activation,
-    Before,
-    plus,
-)
+from sayso_backend.engine.kernels.steps import Activation, Before, plus
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear, channel_moments
 from sayso_backend.layers.conv import Conv, gather

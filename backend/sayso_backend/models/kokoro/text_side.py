@@ -7,11 +7,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.kernels.steps import (
-    Activation,
-    After,
-    plus,
-)
+from sayso_backend.engine.kernels.steps import Activation, After, plus
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import attention

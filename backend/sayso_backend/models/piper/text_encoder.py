@@ -7,12 +7,7 @@ import numpy as np
 
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.kernels.steps import (
-    Activation,
-    After,
-    Before,
-    plus,
-)
+from sayso_backend.engine.kernels.steps import Activation, After, Before, plus
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import merge_heads, split_heads
 from sayso_backend.layers.basic import LayerNorm, Linear

@@ -7,11 +7,7 @@ import numpy as np
 
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.kernels.steps import (
-    Activation,
-    Before,
-    plus,
-)
+from sayso_backend.engine.kernels.steps import Activation, Before, plus
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
 from sayso_backend.layers.conv import Conv, Upsample

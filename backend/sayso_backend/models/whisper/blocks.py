@@ -1,11 +1,7 @@
 """The parts that Whisper's encoder and decoder share."""
 
 from sayso_backend.engine.group import Weights
-from sayso_backend.engine.kernels.steps import (
-    Activation,
-    After,
-    plus,
-)
+from sayso_backend.engine.kernels.steps import Activation, After, plus
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import attention
 from sayso_backend.layers.basic import LayerNorm

@@ -7,11 +7,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup, Weights
-from sayso_backend.engine.kernels.steps import (
-    Activation,
-    After,
-    plus,
-)
+from sayso_backend.engine.kernels.steps import Activation, After, plus
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import LayerNorm
