@@ -64,7 +64,8 @@ def whisper(size, threads, batched=False):
 def transcribe_cpp(model, threads):
     """From a file's path to its text. It has a process of its own, since its ggml clashes with ours."""
     command = [sys.executable, "-c", _TRANSCRIBE_CPP, model, str(threads)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, **pipes, text=True) as process:
 
         def transcribe(path):
             print(path, file=process.stdin, flush=True)
