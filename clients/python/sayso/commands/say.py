@@ -169,7 +169,8 @@ def _speak(
 
 
 def _print_reading(sentences: Iterable[ReadSentence]) -> None:
-    print(json.dumps({"sentences": list(map(asdict, sentences))}, ensure_ascii=False, indent=2))
+    text = json.dumps({"sentences": list(map(asdict, sentences))}, ensure_ascii=False, indent=2)
+    sys.stdout.buffer.write(f"{text}\n".encode())  # JSON is UTF-8, whatever the locale.
 
 
 def _text(arguments: list[str], file: Path | None, encoding: str | None) -> str:
