@@ -13,6 +13,7 @@ from sayso_backend.engine.leases import Hold, outlast
 from sayso_backend.pipelines import Replies
 from sayso_backend.pipelines.settling import Reading, Settler
 from sayso_backend.pipelines.transcription import Transcription, token_messages
+from sayso_backend.pipelines.window_reader import Part
 from sayso_backend.pipelines.windows import Window
 from sayso_common.audio.pcm import Converter, from_pcm
 from sayso_common.audio.silero import FRAME_SECONDS, SAMPLE_RATE
@@ -53,7 +54,7 @@ class LiveTranscription(Transcription):
         windows = self._windows(hold)
         while window := await self._next_window(hold, windows):
             if transcript := await self._read_with_lead_in(hold, window):
-                self._deliver([(window, transcript)])
+                self._deliver([Part(window, transcript)])
             else:
                 await self._finish(hold, window, await self._listen(hold, window))
             self._lead_in = None
