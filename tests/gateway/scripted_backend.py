@@ -133,8 +133,7 @@ class Speech(speech_pb2_grpc.SpeechServicer):
                 audio = pb.Audio(pcm=sentence(request.sample_rate, index), sample_rate=request.sample_rate)
                 reply = pb.SynthesizeResponse(audio=audio, progress=(index + 1) / count)
                 reply.fallback = FALLBACK * (request.model == "fallback")
-                if request.word_times:
-                    found = next(sentences)
+                if request.word_times and (found := next(sentences, None)):
                     times = {"start": index / 2, "end": (index + 1) / 2}
                     reply.words.add(word=found[0], offset=found.start(), length=len(found[0]), **times)
                 await context.write(reply)
