@@ -81,7 +81,7 @@ def is_noise(window: Window, transcript: Transcript) -> bool:
     sureness = window.sureness(0, len(window.speech))
     if not 0 < len(set(words)) <= _FEW_WORDS or sureness > _SURE_OF_WORDS:
         return False
-    is_doubtful = transcript.no_speech_prob > 0.2 and transcript.avg_logprob < -0.7
+    is_doubtful = transcript.no_speech_prob > max(0.2, 1 + transcript.avg_logprob)
     return is_doubtful or (sureness < _SURE_OF_GAP and bool(_STOCK.fullmatch(" ".join(words))))
 
 

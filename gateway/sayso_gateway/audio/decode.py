@@ -1,5 +1,6 @@
 """An uploaded file, recognised by its content and decoded a little at a time."""
 
+import math
 import re
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import IO, Any
@@ -16,6 +17,8 @@ from sayso_gateway.errors import ApiError, invalid, over_limit
 from sayso_gateway.threads import off_loop
 
 _MESSAGE_SAMPLES = 1 << 17  # of each channel; a long frame must not pass gRPC's limit
+# Bytes. A larger one is many frames under one wrong size, and would be decoded all at once.
+_LARGEST_LOSSY_PACKET = 1 << 18
 
 
 class Recording:
@@ -130,7 +133,12 @@ class Recording:
         """The frames in order, with the seconds of silence that lie between them."""
         format_name, decode = self._container.format.name, self._stream.decode
         ledger = Ledger(format_name, self._origin())
+        codec = self._stream.codec_context.codec
+        largest = math.inf if codec.lossless or codec.name.startswith("pcm") else _LARGEST_LOSSY_PACKET
         for packet in self._audio_packets(self._container, ledger):
+            if packet.size > largest:
+                ledger.failed(packet)
+                continue
             try:
                 frames = [frame for frame in decode(packet) if frame.samples]
             except av.FFmpegError:

@@ -20,7 +20,7 @@ def _filters() -> Floats:
     """`(bins, bands)`: triangles that are straight on the mel scale."""
 
     def mel(hertz: Array | float) -> Array:
-        return np.log1p(np.asarray(hertz) / 700)
+        return np.asarray(np.log1p(hertz / 700))
 
     corners = np.linspace(mel(_LOWEST_HERTZ), mel(SAMPLE_RATE / 2), BANDS + 2)
     bins = mel(np.fft.rfftfreq(_FFT_SIZE, 1 / SAMPLE_RATE))

@@ -53,7 +53,7 @@ def mean_vector(clips: list[Clip]) -> Floats:
 
 def frame_audio(model: Diarizer, window: Floats, frames: Array) -> Floats:
     starts = model.first_frame + frames * model.frame_samples
-    return window[(starts[:, None] + np.arange(model.frame_samples)).ravel()]
+    return np.asarray(window[(starts[:, None] + np.arange(model.frame_samples)).ravel()])
 
 
 class Survey:

@@ -9,7 +9,7 @@ _CODEC_SECONDS = 0.25  # that encoding may add to a sample, or take from it
 
 def check_speakers(settings: pb.TranscribeSettings) -> None:
     for name in ("diarization", "channels"):
-        if settings.HasField("live") and settings.HasField(name):  # type: ignore[arg-type]
+        if settings.HasField("live") and settings.HasField(name):
             raise InvalidRequest(f"{name} needs the whole recording, so it cannot be live", param=name)
     asked = settings.diarization
     counts = {field.name: value for field, value in asked.ListFields() if isinstance(value, int)}
