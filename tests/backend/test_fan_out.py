@@ -79,26 +79,34 @@ def recording(server):
     return np.concatenate([np.pad(each, (0, 3 * RATE)) for each in spoken])
 
 
-@pytest.mark.parametrize("on_cpu", [True, False])
-def test_a_whole_recording_gets_the_scores_and_windows_that_a_stream_does(recording, on_cpu):
-    hold = SimpleNamespace(
-        engine=SimpleNamespace(device=SimpleNamespace(is_cpu=on_cpu)), on_host=asyncio.to_thread
-    )
+def detected(recording, *, on_cpu, pieces=7):
+    """Each frame's score, and the windows' bounds."""
+    device = SimpleNamespace(is_cpu=on_cpu)
+    hold = SimpleNamespace(engine=SimpleNamespace(device=device), on_host=asyncio.to_thread)
 
     async def read():
-        return [stretch async for stretch in scored(hold, each(np.array_split(recording, 7)), detect=True)]
+        return [part async for part in scored(hold, each(np.array_split(recording, pieces)), detect=True)]
 
-    stretches, booster, detector = asyncio.run(read()), Booster(live=False), Detector()
+    stretches, windower = asyncio.run(read()), Windower(30, Activity())
+    windows = [*(window for stretch in stretches for window in windower.add(*stretch)), *windower.finish()]
+    return np.concatenate([scores for _, scores in stretches]), [(w.start, w.end) for w in windows]
+
+
+def test_a_whole_recording_gets_the_scores_and_windows_that_a_stream_does(recording):
+    scores, windows = detected(recording, on_cpu=True)
+    booster, detector, fed = Booster(live=False), Detector(), Windower(30, Activity())
     blocks = np.split(np.pad(recording, (0, -len(recording) % 512)), range(BLOCK, len(recording), BLOCK))
-    expected = np.concatenate([detector(booster(block)) for block in blocks])
-    np.testing.assert_allclose(np.concatenate([scores for _, scores in stretches]), expected, atol=1e-4)
-
-    added, fed = Windower(30, Activity()), Windower(30, Activity())
-    windows = [*(window for stretch in stretches for window in added.add(*stretch)), *added.finish()]
-    assert [(w.start, w.end) for w in windows] == [
-        (w.start, w.end) for w in (*fed.feed(recording), *fed.finish())
-    ]
+    np.testing.assert_allclose(scores, np.concatenate([detector(booster(b)) for b in blocks]), atol=1e-4)
+    assert windows == [(w.start, w.end) for w in (*fed.feed(recording), *fed.finish())]
     assert len(windows) == 6
+
+
+def test_stretches_side_by_side_find_the_same_speech(recording):
+    expected, expected_windows = detected(recording, on_cpu=True)
+    scores, windows = detected(recording, on_cpu=False)
+    assert np.mean((scores > 0.5) != (expected > 0.5)) < 0.01
+    np.testing.assert_allclose(windows, expected_windows, atol=0.1)
+    np.testing.assert_array_equal(detected(recording, on_cpu=False, pieces=50)[0], scores)
 
 
 def test_windows_in_a_batch_give_what_they_do_alone(home, server, recording):

@@ -1,5 +1,7 @@
 """Short-time spectra and mel filters, on the host."""
 
+from functools import cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -33,6 +35,7 @@ def _power(frames: Floats) -> Floats:
     return np.asarray(spectrum.real**2 + spectrum.imag**2, np.float32)
 
 
+@cache
 def mel_filters(sample_rate: int, fft_size: int, mels: int) -> Floats:
     """`(mels, bins)` triangles of equal area on Slaney's scale: linear to 1 kHz, then logarithmic."""
     growth = np.log(6.4) / 27

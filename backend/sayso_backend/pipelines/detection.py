@@ -1,7 +1,7 @@
 """Voice detection for a whole recording, fast enough to stay ahead of a GPU.
 
-Silero's convolutions keep no state, so stretches of audio go through them side by side. Only its LSTM has to
-go in order, and that runs as one graph for a block of frames.
+Silero's LSTM has to go frame by frame, which one core does at about 1,500 times real time. Beside a GPU,
+stretches of audio therefore go side by side, and each warms the LSTM up on the block before it.
 """
 
 from collections.abc import AsyncGenerator, AsyncIterator
@@ -18,7 +18,7 @@ from sayso_backend.pipelines.fan_out import in_order
 from sayso_backend.pipelines.windows import BLOCK, loudness
 from sayso_common.audio import silero
 
-_GPU_BLOCKS, _GPU_AHEAD = 4, 6  # blocks in a stretch, and stretches at once
+_GPU_BLOCKS, _GPU_AHEAD = 4, 8  # blocks in a stretch, and stretches at once
 
 
 async def scored(
@@ -27,28 +27,21 @@ async def scored(
     """Stretches of the audio, each with its frames' scores, for `Windower.add`."""
     on_cpu = hold.engine.device.is_cpu
     stretches = _stretches(pieces, BLOCK * (1 if on_cpu else _GPU_BLOCKS))
+
+    async def alone(stretch: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+        return stretch[1], await hold.on_host(_warmed_up_scores, *stretch)
+
     if not detect:
         async for _, samples in stretches:
             yield samples, loudness(samples)
-        return
-    state = [np.zeros((1, silero.WIDTH), np.float32)] * 2
-
-    async def convolve(stretch: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-        return stretch[1], await hold.on_host(_drive, *stretch)
-
-    async def recur(driven: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-        return driven[0], await hold.on_host(_scores, driven[1], state)
-
-    if on_cpu:
-        async for stretch in stretches:
-            yield await recur(await convolve(stretch))
-        return
-    async with (
-        aclosing(in_order(stretches, convolve, lambda: _GPU_AHEAD)) as driven,
-        aclosing(in_order(driven, recur, lambda: 1)) as results,
-    ):
-        async for result in results:
-            yield result
+    elif on_cpu:
+        state = _new_state()
+        async for before, samples in stretches:
+            yield samples, _scores(_drive(before, samples), state)
+    else:
+        async with aclosing(in_order(stretches, alone, lambda: _GPU_AHEAD)) as results:
+            async for result in results:
+                yield result
 
 
 async def _stretches(pieces: AsyncIterator[Floats], size: int) -> AsyncIterator[tuple[Floats, Floats]]:
@@ -64,6 +57,17 @@ async def _stretches(pieces: AsyncIterator[Floats], size: int) -> AsyncIterator[
                 before = stretch[-BLOCK:]
     if count:
         yield before, np.concatenate(waiting)
+
+
+def _new_state() -> list[Floats]:
+    return [np.zeros((1, silero.WIDTH), np.float32)] * 2
+
+
+def _warmed_up_scores(before: Floats, samples: Floats) -> Floats:
+    state = _new_state()
+    if before.any():
+        _scores(_drive(np.zeros_like(before), before), state)
+    return _scores(_drive(before, samples), state)
 
 
 def _drive(before: Floats, samples: Floats) -> Floats:
