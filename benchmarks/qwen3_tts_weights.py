@@ -5,9 +5,10 @@ import math
 import gguf
 import numpy as np
 
+from sayso_backend.convert.checkpoint import rename
 from sayso_backend.engine.dtypes import DType, quantize
 from sayso_backend.engine.writer import Writer
-from sayso_backend.models.qwen3_tts.convert import describe, published_name
+from sayso_backend.models.qwen3_tts.convert import describe, renames
 from tests.qwen3_tts.checkpoint import END_CODE, codec_shapes, random_tensor, talker_shapes, write_settings
 
 DISTINCT_VALUES = 1 << 19  # in a large tensor
@@ -27,7 +28,7 @@ def write_model(folder, sizes, kind, frames):
     writer = Writer(folder / "model.gguf", "qwen3-tts")
     codebooks = describe(writer, folder)
     for name, shape in (talker_shapes(sizes, "base") | codec_shapes(sizes)).items():
-        if published := published_name(name, codebooks):
+        if published := rename(name, renames(codebooks)):
             dtype = published_type(published, shape, kind)
             count = shape[0] if len(shape) != 2 else min(shape[0], DISTINCT_VALUES // math.prod(shape[1:]))
             count = shape[0] if "_head" in name else count

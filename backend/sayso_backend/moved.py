@@ -7,8 +7,10 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _MOVED = {
+    "engine.arena": "engine.compute.arena",
     "engine.binding": "engine.devices.binding",
     "engine.cores": "engine.devices.cores",
+    "engine.derived": "engine.files.derived",
     "engine.device": "engine.devices.device",
     "engine.header": "engine.files.header",
     "engine.mapping": "engine.files.mapping",
@@ -17,6 +19,7 @@ _MOVED = {
     "engine.sampling": "engine.ops.sampling",
     "engine.signal_ops": "engine.ops.signal",
     "engine.sliding": "engine.ops.sliding",
+    "engine.upload": "engine.devices.upload",
     "models.capabilities": "capabilities",
     "models.checkpoint": "convert.checkpoint",
     "models.log_mel": "layers.log_mel",

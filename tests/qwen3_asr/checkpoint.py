@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 import gguf
 import numpy as np
 
+from sayso_backend.convert.checkpoint import rename
 from sayso_backend.engine.dtypes import DType, quantize
 from sayso_backend.engine.writer import Writer
-from sayso_backend.models.qwen3_asr.convert import describe, published_name
+from sayso_backend.models.qwen3_asr.convert import RENAMES, describe
 from tests.qwen3_tts.checkpoint import _byte_pairs
 
 ADDED = (
@@ -206,7 +207,7 @@ def write_published(path, folder, sizes, kind, change=unchanged):
     writer = Writer(path, "qwen3_asr")
     describe(writer, folder)
     for name, shape in shapes(sizes).items():
-        dtype = published_type(published := published_name(name), shape, kind)
+        dtype = published_type(published := rename(name, RENAMES), shape, kind)
         count = min(shape[0], DISTINCT_VALUES // shape[1]) if len(shape) == 2 else shape[0]
         values = random_tensor(name, (count, *shape[1:]))[np.arange(shape[0]) % count]
         rows = quantize(change(name, values), dtype)

@@ -1,6 +1,8 @@
 """Reading makers' checkpoints without torch, for the converters."""
 
 import json
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,18 @@ from safetensors import SafetensorError, safe_open
 
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.errors import ModelFileError
+
+# Patterns with their replacements, applied in order, each to what the last left. None leaves a tensor out.
+Renames = Mapping[str, str | None]
+
+
+def rename(name: str, renames: Renames) -> str | None:
+    for pattern, replacement in renames.items():
+        if replacement is not None:
+            name = re.sub(pattern, replacement, name)
+        elif re.search(pattern, name):
+            return None
+    return name
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -22,6 +36,12 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise ModelFileError(f"cannot use {path}: it is not a JSON object")
     return content
+
+
+def model_type(folder: Path) -> str:
+    """Empty for anything but a transformers checkpoint."""
+    config = folder / "config.json"
+    return str(read_json(config).get("model_type", "")) if config.is_file() else ""
 
 
 def read_byte_pairs(folder: Path) -> tuple[dict[int, str], dict[int, bool], list[str]]:
@@ -56,3 +76,7 @@ class Safetensors:
 
     def __getitem__(self, name: str) -> Floats:
         return np.asarray(self._files[name].get_tensor(name), np.float32)
+
+    def renamed(self, renames: Renames) -> Iterator[tuple[str, Floats, str]]:
+        """The new name, the values and the original name of each tensor that is kept."""
+        return ((name, self[old], old) for old in self.names if (name := rename(old, renames)))

@@ -12,27 +12,27 @@ from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.models.moonshine.config import SAMPLE_RATE
 
-_RENAMES = (
-    (r"^proj_out", "dec.lm_head"),
-    (r"^model\.decoder\.(pos_emb|proj)\b", r"adapter.\1"),
-    (r"^model\.(enc|dec)oder", r"\1"),
-    (r"^(enc.*)input_layernorm", r"\1norm_attn"),
-    (r"^(enc.*)post_attention_layernorm", r"\1norm_ffn"),
-    (r"^(enc.*)self_attn", r"\1attn"),
-    (r"^(enc|dec)\.(layer_)?norm", r"\1.final_norm"),
-    (r"^enc\.conv(\d)", lambda match: f"enc.conv.{int(match[1]) - 1}"),
-    (r"groupnorm", "conv.norm"),
-    (r"input_layernorm", "norm_self"),
-    (r"post_attention_layernorm", "norm_cross"),
-    (r"final_layernorm", "norm_ffn"),
-    (r"encoder_attn", "cross_attn"),
-    (r"embed_tokens", "token_embd"),
-    (r"layers", "blocks"),
-    (r"o_proj", "out"),
-    (r"_proj", ""),
-    (r"mlp", "ffn"),
-    (r"gamma", "weight"),
-)
+_RENAMES = {
+    r"^proj_out": "dec.lm_head",
+    r"^model\.decoder\.(pos_emb|proj)\b": r"adapter.\1",
+    r"^model\.(enc|dec)oder": r"\1",
+    r"^(enc.*)input_layernorm": r"\1norm_attn",
+    r"^(enc.*)post_attention_layernorm": r"\1norm_ffn",
+    r"^(enc.*)self_attn": r"\1attn",
+    r"^(enc|dec)\.(layer_)?norm": r"\1.final_norm",
+    **{rf"^enc\.conv{index + 1}": f"enc.conv.{index}" for index in range(3)},
+    r"groupnorm": "conv.norm",
+    r"input_layernorm": "norm_self",
+    r"post_attention_layernorm": "norm_cross",
+    r"final_layernorm": "norm_ffn",
+    r"encoder_attn": "cross_attn",
+    r"embed_tokens": "token_embd",
+    r"layers": "blocks",
+    r"o_proj": "out",
+    r"_proj": "",
+    r"mlp": "ffn",
+    r"gamma": "weight",
+}
 _STACK_KEYS = {
     "n_layers": "num_hidden_layers",
     "d_model": "hidden_size",
@@ -84,13 +84,8 @@ class Conversion:
         )
 
     def finish(self, precision: Precision) -> None:
-        checkpoint = Safetensors(self._source)
-        for original in checkpoint.names:
-            if self._tied and original == "proj_out.weight":
-                continue
-            name, values = original, checkpoint[original]
-            for pattern, replacement in _RENAMES:
-                name = re.sub(pattern, replacement, name)
+        left_out = {r"^dec\.lm_head\.weight": None} if self._tied else {}
+        for name, values, original in Safetensors(self._source).renamed(_RENAMES | left_out):
             if original.endswith("gamma"):  # the checkpoint holds a gain's distance from 1
                 values = values + 1
             if values.ndim > 1:
@@ -121,11 +116,6 @@ class Conversion:
             writer.set(f"tokenizer.ggml.{role}_token_id", token)
         roles = {"decoder_start": start, "bos": start, "eos": end, "pad": padding}
         self.describe({f"{role}_token_id": token for role, token in roles.items()})
-
-
-def is_checkpoint_of(architecture: str, source: Path) -> bool:
-    config = source / "config.json"
-    return config.is_file() and read_json(config).get("model_type") == architecture
 
 
 def _token_type(name: str, special: set[str]) -> TokenType:

@@ -3,8 +3,9 @@
 import re
 from pathlib import Path
 
+from sayso_backend.convert.checkpoint import model_type
 from sayso_backend.engine.writer import Precision
-from sayso_backend.models.moonshine.conversion import Conversion, is_checkpoint_of
+from sayso_backend.models.moonshine.conversion import Conversion
 from sayso_backend.models.moonshine.encoder import GROUP_NORM_EPSILON, STRIDES, TAPS
 
 # Only its name tells a checkpoint's language. The hub's cache puts two more folders below that.
@@ -12,7 +13,7 @@ _LANGUAGE = re.compile(r"moonshine-(?:tiny|base)-([a-z]{2})(?:/snapshots/[^/]+)?
 
 
 def recognises(source: Path) -> bool:
-    return is_checkpoint_of("moonshine", source)
+    return model_type(source) == "moonshine"
 
 
 def convert(source: Path, target: Path, precision: Precision) -> None:

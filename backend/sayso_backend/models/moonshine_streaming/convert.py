@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
+from sayso_backend.convert.checkpoint import model_type
 from sayso_backend.engine.writer import Precision
-from sayso_backend.models.moonshine.conversion import Conversion, is_checkpoint_of
+from sayso_backend.models.moonshine.conversion import Conversion
 from sayso_backend.models.moonshine_streaming.encoder import FRAME_EPSILON
 
 
 def recognises(source: Path) -> bool:
-    return is_checkpoint_of("moonshine_streaming", source)
+    return model_type(source) == "moonshine_streaming"
 
 
 def convert(source: Path, target: Path, precision: Precision) -> None:

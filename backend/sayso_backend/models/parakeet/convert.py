@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gguf import TokenType
 
-from sayso_backend.convert.checkpoint import Safetensors, read_json
+from sayso_backend.convert.checkpoint import Safetensors, model_type, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.errors import ModelFileError
@@ -16,6 +16,7 @@ from sayso_backend.models.parakeet.config import ENCODER, FIXED, KEY
 
 _HEADS = {"parakeet_ctc": "ctc", "parakeet_rnnt": "rnnt", "parakeet_tdt": "tdt"}
 _RENAMES = {
+    r"num_batches_tracked|bias_hh": None,
     r"^encoder_projector": "joint.enc",
     r"^decoder\.decoder_projector": "joint.pred",
     r"^joint\.head": "joint.out",
@@ -52,8 +53,7 @@ _EUROPEAN = "bg hr cs da nl en et fi fr de el hu it lv lt mt pl pt ro ru sk sl e
 
 
 def recognises(source: Path) -> bool:
-    config = source / "config.json"
-    kind = str(read_json(config).get("model_type")) if config.is_file() else ""
+    kind = model_type(source)
     return kind in _HEADS or (kind.startswith("nemotron") and "asr" in kind)
 
 
@@ -68,14 +68,9 @@ def convert(source: Path, target: Path, precision: Precision) -> None:
         _describe_transducer(writer, config)
 
     checkpoint = Safetensors(source)
-    for original in checkpoint.names:
-        if "num_batches_tracked" in original or "bias_hh" in original:
-            continue
-        name, values = original, checkpoint[original]
+    for name, values, original in checkpoint.renamed(_RENAMES):
         if "bias_ih" in original:
             values = values + checkpoint[original.replace("bias_ih", "bias_hh")]
-        for pattern, replacement in _RENAMES.items():
-            name = re.sub(pattern, replacement, name)
         writer.add(name, values, _weight_type(name, precision))
     writer.close()
 

@@ -1,12 +1,11 @@
 """The maker's checkpoint to GGUF."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from gguf import TokenType
 
-from sayso_backend.convert.checkpoint import Safetensors, read_byte_pairs, read_json
+from sayso_backend.convert.checkpoint import Safetensors, model_type, read_byte_pairs, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.errors import ModelFileError
@@ -14,8 +13,8 @@ from sayso_backend.layers.log_mel import describe_front_end
 from sayso_backend.models.qwen3_asr.config import KEY
 from sayso_backend.text.languages import language_code
 
-# Applied in order, each to what the last left.
-_RENAMES = {
+RENAMES = {
+    r"^thinker\.lm_head\.weight": None,  # the token table again
     r"^thinker\.audio_tower": "enc",
     r"^thinker\.model": "dec",
     r"embed_tokens": "token_embd",
@@ -28,7 +27,6 @@ _RENAMES = {
     r"_proj": "",
     **{f"conv2d{index + 1}": f"conv.{index}" for index in range(3)},
 }
-_HEAD = "thinker.lm_head.weight"  # the token table again
 
 # A file's keys with the checkpoint's.
 _ENCODER_KEYS = """
@@ -43,28 +41,16 @@ _DECODER_KEYS = """
 
 
 def recognises(source: Path) -> bool:
-    config = source / "config.json"
-    return config.is_file() and read_json(config).get("model_type") == "qwen3_asr"
+    return model_type(source) == "qwen3_asr"
 
 
 def convert(source: Path, target: Path, precision: Precision) -> None:
     checkpoint, writer = Safetensors(source), Writer(target, "qwen3_asr")
     describe(writer, source)
-    for name in checkpoint.names:
-        if published := published_name(name):
-            values = checkpoint[name]
-            dtype = precision.compute_bound if published.startswith("enc.") else precision.memory_bound
-            writer.add(published, values, dtype if values.ndim == 2 else DType.F32)
+    for name, values, _ in checkpoint.renamed(RENAMES):
+        dtype = precision.compute_bound if name.startswith("enc.") else precision.memory_bound
+        writer.add(name, values, dtype if values.ndim == 2 else DType.F32)
     writer.close()
-
-
-def published_name(name: str) -> str | None:
-    """None for a tensor that is left out."""
-    if name == _HEAD:
-        return None
-    for pattern, replacement in _RENAMES.items():
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def describe(writer: Writer, source: Path) -> None:

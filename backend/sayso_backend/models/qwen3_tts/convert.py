@@ -3,58 +3,56 @@
 Tensors and metadata have the names that the two published files give them.
 """
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sayso_backend.convert.checkpoint import Safetensors, read_byte_pairs, read_json
+from sayso_backend.convert.checkpoint import Renames, Safetensors, model_type, read_byte_pairs, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.models.qwen3_tts.config import CODEC, TALKER
 
-# Applied in order, each to what the last left.
-_RENAMES = [
-    (r"^talker\.code_predictor\.(model\.)?", "code_pred."),
-    (r"^talker\.model\.", "talker."),
-    (r"^(talker|code_pred)\.norm\.", r"\1.output_norm."),
-    (r"_embedding\.", "_embd."),
-    (r"text_projection\.linear_", "text_proj."),
-    (r"small_to_mtp_projection", "mtp_proj"),
-    (r"^speaker_encoder\.blocks\.0\.", "spk_enc.conv0."),
-    (r"^speaker_encoder\.blocks\.", "spk_enc.blk."),
-    (r"^speaker_encoder\.", "spk_enc."),
-    (r"_block\.(blocks\.)?", "."),
-    (r"^(spk_enc\.(?!asp\.conv).*)\.conv\.", r"\1."),
-    (r"^encoder\.encoder\.layers\.(\d+)\.conv", r"tok_enc.conv.\1"),
-    (r"^encoder\.encoder\.layers\.(\d+)\.block\.(\d+)\.conv", r"tok_enc.res.\1.blk.\2"),
-    (r"^encoder\.encoder_transformer", "tok_enc"),
-    (r"^encoder\.downsample\.conv", "tok_enc.downsample"),
-    (r"^encoder\.quantizer\.([a-z]+)_residual_vector_quantizer(\.layers)?", r"tok_enc.vq_\1"),
-    (r"^decoder\.quantizer\.rvq_([a-z]+)(\.vq\.layers)?", r"tok_dec.vq_\1"),
-    (r"_?codebook\.embed(ding)?_sum", "codebook"),
-    (r"^decoder\.pre_transformer", "tok_dec.pre_tfm"),
-    (r"^decoder\.decoder\.(\d+)\.(block\.0\.)?(alpha|beta)", r"tok_dec.dec.\1.snake.\3"),
-    (r"^decoder\.decoder\.(\d+)\.block\.1\.conv", r"tok_dec.dec.\1.conv_t"),
-    *((rf"^decoder\.decoder\.(\d+)\.block\.{unit + 2}", rf"tok_dec.dec.\1.res.{unit}") for unit in range(3)),
-    (r"^decoder\.decoder", "tok_dec.dec"),
-    (r"^decoder\.upsample\.(\d+)\.\d", r"tok_dec.upsample.\1"),
-    (r"^decoder\.", "tok_dec."),
-    (r"(conv\d?)\.conv\.", r"\1."),
-    (r"\.layers\.", ".blk."),
-    (r"input_layernorm", "attn_norm"),
-    (r"post_attention_layernorm", "ffn_norm"),
-    (r"self_attn_layer_scale\.scale", "attn_scale"),
-    (r"mlp_layer_scale\.scale", "ffn_scale"),
-    (r"self_attn\.o_proj", "attn_output"),
-    (r"self_attn\.([qkv])(_proj)?", r"attn_\1"),
-    (r"mlp\.(gate|up|down)_proj", r"ffn_\1"),
-    (r"mlp\.fc1", "ffn_up"),
-    (r"mlp\.fc2", "ffn_down"),
-]
-_UNUSED = re.compile(r"\.(cluster_usage|initialized)$|^tok_dec\.vq_\w+\.input_proj")
+_RENAMES = {
+    r"^talker\.code_predictor\.(model\.)?": "code_pred.",
+    r"^talker\.model\.": "talker.",
+    r"^(talker|code_pred)\.norm\.": r"\1.output_norm.",
+    r"_embedding\.": "_embd.",
+    r"text_projection\.linear_": "text_proj.",
+    r"small_to_mtp_projection": "mtp_proj",
+    r"^speaker_encoder\.blocks\.0\.": "spk_enc.conv0.",
+    r"^speaker_encoder\.blocks\.": "spk_enc.blk.",
+    r"^speaker_encoder\.": "spk_enc.",
+    r"_block\.(blocks\.)?": ".",
+    r"^(spk_enc\.(?!asp\.conv).*)\.conv\.": r"\1.",
+    r"^encoder\.encoder\.layers\.(\d+)\.conv": r"tok_enc.conv.\1",
+    r"^encoder\.encoder\.layers\.(\d+)\.block\.(\d+)\.conv": r"tok_enc.res.\1.blk.\2",
+    r"^encoder\.encoder_transformer": "tok_enc",
+    r"^encoder\.downsample\.conv": "tok_enc.downsample",
+    r"^encoder\.quantizer\.([a-z]+)_residual_vector_quantizer(\.layers)?": r"tok_enc.vq_\1",
+    r"^decoder\.quantizer\.rvq_([a-z]+)(\.vq\.layers)?": r"tok_dec.vq_\1",
+    r"_?codebook\.embed(ding)?_sum": "codebook",
+    r"^decoder\.pre_transformer": "tok_dec.pre_tfm",
+    r"^decoder\.decoder\.(\d+)\.(block\.0\.)?(alpha|beta)": r"tok_dec.dec.\1.snake.\3",
+    r"^decoder\.decoder\.(\d+)\.block\.1\.conv": r"tok_dec.dec.\1.conv_t",
+    **{rf"^decoder\.decoder\.(\d+)\.block\.{unit + 2}": rf"tok_dec.dec.\1.res.{unit}" for unit in range(3)},
+    r"^decoder\.decoder": "tok_dec.dec",
+    r"^decoder\.upsample\.(\d+)\.\d": r"tok_dec.upsample.\1",
+    r"^decoder\.": "tok_dec.",
+    r"(conv\d?)\.conv\.": r"\1.",
+    r"\.layers\.": ".blk.",
+    r"input_layernorm": "attn_norm",
+    r"post_attention_layernorm": "ffn_norm",
+    r"self_attn_layer_scale\.scale": "attn_scale",
+    r"mlp_layer_scale\.scale": "ffn_scale",
+    r"self_attn\.o_proj": "attn_output",
+    r"self_attn\.([qkv])(_proj)?": r"attn_\1",
+    r"mlp\.(gate|up|down)_proj": r"ffn_\1",
+    r"mlp\.fc1": "ffn_up",
+    r"mlp\.fc2": "ffn_down",
+    r"\.(cluster_usage|initialized)$|^tok_dec\.vq_\w+\.input_proj": None,
+}
 _STACK_KEYS = {
     "embedding_length": "hidden_size",
     "feed_forward_length": "intermediate_size",
@@ -68,8 +66,7 @@ _NORMAL, _SPECIAL, _GAP = 1, 4, 5  # GGUF's kinds of token
 
 
 def recognises(source: Path) -> bool:
-    config = source / "config.json"
-    return config.is_file() and read_json(config).get("model_type") == "qwen3_tts"
+    return model_type(source) == "qwen3_tts"
 
 
 def convert(source: Path, target: Path, precision: Precision) -> None:
@@ -77,22 +74,18 @@ def convert(source: Path, target: Path, precision: Precision) -> None:
     writer = Writer(target, TALKER)
     codebooks = describe(writer, source)
     for tensors in parts:
-        for name in tensors.names:
-            if published := published_name(name, codebooks):
-                values = tensors[name]
-                if published.endswith(".codebook"):  # training keeps sums and counts
-                    counts = tensors[f"{name.rpartition('.')[0]}.cluster_usage"]
-                    values = (values / np.maximum(counts, 1e-5)[:, None]).astype(np.float32)
-                writer.add(published, values, stored_type(published, values.ndim, precision))
+        for name, values, original in tensors.renamed(renames(codebooks)):
+            if name.endswith(".codebook"):  # training keeps sums and counts
+                counts = tensors[f"{original.rpartition('.')[0]}.cluster_usage"]
+                values = (values / np.maximum(counts, 1e-5)[:, None]).astype(np.float32)
+            writer.add(name, values, stored_type(name, values.ndim, precision))
     writer.close()
 
 
-def published_name(name: str, codebooks: int) -> str | None:
-    """None for a tensor that is left out."""
-    for pattern, replacement in _RENAMES:
-        name = re.sub(pattern, replacement, name)
-    spare = re.match(r"tok_enc\.vq_acoustic\.(\d+)", name)
-    return None if _UNUSED.search(name) or (spare and int(spare[1]) >= codebooks - 1) else name
+def renames(codebooks: int) -> Renames:
+    """The encoder has more codebooks than the talker uses."""
+    used = "|".join(map(str, range(codebooks - 1)))
+    return _RENAMES | {rf"^tok_enc\.vq_acoustic\.(?!({used})\.)\d": None}
 
 
 def stored_type(name: str, rank: int, precision: Precision) -> DType:

@@ -4,36 +4,35 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sayso_backend.convert.checkpoint import Safetensors, read_json
+from sayso_backend.convert.checkpoint import Safetensors, model_type, read_json
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.writer import Precision, Writer
 from sayso_backend.layers.log_mel import describe_front_end
 from sayso_backend.models.whisper.config import ALIGNMENT_KEY, KEY
 
-_RENAMES = (
-    (r"^model\.(enc|dec)oder", r"\1"),
-    (r"^(enc.*)self_attn_layer_norm", r"\1norm_attn"),
-    (r"^(enc.*)self_attn", r"\1attn"),
-    (r"self_attn_layer_norm", "norm_self"),
-    (r"encoder_attn_layer_norm", "norm_cross"),
-    (r"final_layer_norm", "norm_ffn"),
-    (r"layer_norm", "final_norm"),
-    (r"encoder_attn", "cross_attn"),
-    (r"layers", "blocks"),
-    (r"_proj", ""),
-    (r"fc", "ffn.fc"),
-    (r"conv1", "conv.0"),
-    (r"conv2", "conv.1"),
-    (r"embed_positions", "pos_emb"),
-    (r"embed_tokens", "token_embd"),
-)
+_RENAMES = {
+    r"^(?!model\.)": None,  # the output head is the token table again
+    r"^model\.(enc|dec)oder": r"\1",
+    r"^(enc.*)self_attn_layer_norm": r"\1norm_attn",
+    r"^(enc.*)self_attn": r"\1attn",
+    r"self_attn_layer_norm": "norm_self",
+    r"encoder_attn_layer_norm": "norm_cross",
+    r"final_layer_norm": "norm_ffn",
+    r"layer_norm": "final_norm",
+    r"encoder_attn": "cross_attn",
+    r"layers": "blocks",
+    r"_proj": "",
+    r"fc": "ffn.fc",
+    r"conv1": "conv.0",
+    r"conv2": "conv.1",
+    r"embed_positions": "pos_emb",
+    r"embed_tokens": "token_embd",
+}
 _NORMAL_TOKEN, _CONTROL_TOKEN = 1, 3
 
 
 def recognises(source: Path) -> bool:
-    return (source / "config.json").is_file() and read_json(source / "config.json").get(
-        "model_type"
-    ) == "whisper"
+    return model_type(source) == "whisper"
 
 
 def convert(source: Path, target: Path, precision: Precision) -> None:
@@ -42,15 +41,8 @@ def convert(source: Path, target: Path, precision: Precision) -> None:
     _describe_network(writer, config)
     _describe_tokens(writer, read_json(source / "tokenizer.json"), generation, config["vocab_size"])
     describe_front_end(writer, config["num_mel_bins"], "whisper_logmel")
-
-    checkpoint = Safetensors(source)
-    for original in checkpoint.names:
-        if original.startswith("model."):  # the output head is the token table again
-            name = original
-            for pattern, replacement in _RENAMES:
-                name = re.sub(pattern, replacement, name)
-            values = checkpoint[original]
-            writer.add(name, values, DType.F32 if values.ndim == 1 else _weight_type(name, precision))
+    for name, values, _ in Safetensors(source).renamed(_RENAMES):
+        writer.add(name, values, DType.F32 if values.ndim == 1 else _weight_type(name, precision))
     writer.close()
 
 
