@@ -22,10 +22,10 @@ class Stamp(NamedTuple):
     changed_ns: int  # unlike the former, a copy cannot set it back
 
     @classmethod
-    def of(cls, file: Path | str | int) -> "Stamp | None":
-        """For a path or a descriptor. None if there is no such file."""
+    def of(cls, path: Path | str) -> "Stamp | None":
+        """None if there is no such file."""
         try:
-            status = os.stat(file)  # noqa: PTH116
+            status = Path(path).stat()
         except OSError:
             return None
         return cls(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
@@ -43,7 +43,6 @@ class Mapping:
         self.path = path
         try:
             self._file = path.open("rb", buffering=0)
-            self._stamp = Stamp.of(self._file.fileno())
             if os.fstat(self._file.fileno()).st_size == 0:
                 raise self.error("it is empty")
             self.data = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -70,10 +69,6 @@ class Mapping:
         """For a file that was only looked at. Windows can neither rename nor delete one that is mapped."""
         self.data.close()
         self._file.close()
-
-    def is_stale(self) -> bool:
-        """Whether the path has been written, replaced or removed since it was opened."""
-        return Stamp.of(self.path) != self._stamp
 
     def error(self, cause: str) -> ModelFileError:
         return ModelFileError(f"cannot use {self.path}: {cause}")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sayso_backend.convert.checkpoint import read_json
+from sayso_backend.convert.checkpoint import read_json, rename
 from sayso_backend.convert.onnx_graph import OnnxGraph
 from sayso_backend.engine.dtypes import Array, DType
 from sayso_backend.engine.writer import Precision, Writer
@@ -39,7 +39,7 @@ def recognises(source: Path) -> bool:
 def convert(source: Path, target: Path, precision: Precision) -> None:
     vocabulary = read_json(_beside(source, "tokenizer.json"))["model"]["vocab"]
     graph = OnnxGraph(source)
-    tensors = {_renamed(name): values for name, values in _weights(graph)}
+    tensors = {name: values for old, values in _weights(graph) if (name := rename(old, _RENAMES))}
     tensors["bert.embeddings.position_embeddings.weight"] = (
         tensors["bert.embeddings.position_embeddings.weight"]
         + tensors.pop("bert.embeddings.token_type_embeddings.weight")[0]
@@ -63,12 +63,6 @@ def _beside(source: Path, name: str) -> Path:
     """The repository keeps its JSON files one folder above the model."""
     near = source.with_name(name)
     return near if near.exists() else source.parent.parent / name
-
-
-def _renamed(name: str) -> str:
-    for pattern, replacement in _RENAMES.items():
-        name = re.sub(pattern, replacement, name)
-    return name
 
 
 def _scopes(tensors: dict[str, Array], suffix: str) -> list[str]:
