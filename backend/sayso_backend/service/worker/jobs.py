@@ -4,35 +4,43 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from google.protobuf.message import Message
 
 from sayso_backend.capabilities import Cloner, DraftCounts, Model, Recognizer, Style
 from sayso_backend.capabilities.diarization import Diarizer
-from sayso_backend.engine.leases import Timeline
+from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.leases import Hold, Timeline
 from sayso_backend.engine.runtime import Engine
 from sayso_backend.engine.scheduler.policy import Presence
 from sayso_backend.errors import InvalidRequest, SaysoError
 from sayso_backend.pipelines.cloning import Cloning
-from sayso_backend.pipelines.conversation import Conversation
 from sayso_backend.pipelines.live import LiveTranscription
-from sayso_backend.pipelines.reading import Reading
-from sayso_backend.pipelines.synthesis import Synthesis
 from sayso_backend.pipelines.transcription import Transcription
 from sayso_backend.pipelines.warm_up import warm_up
 from sayso_backend.service.ipc import WINDOW, Job, Kind, Report
-from sayso_backend.service.worker.casting import FrontCasting, OpenModel
 from sayso_proto.v1 import speech_pb2 as pb
+
+if TYPE_CHECKING:
+    from sayso_backend.service.worker.casting import OpenModel
 
 log = logging.getLogger("sayso.request")
 
 Piece = TypeVar("Piece", bound=Message)
 
 _BRIEF_SECONDS = 0.001
+
+
+class Pipeline(Protocol):
+    @property
+    def groups(self) -> Sequence[WeightGroup]: ...
+    @property
+    def audio_seconds(self) -> float: ...
+    async def run(self, hold: Hold) -> None: ...
 
 
 class RunningJob:
@@ -76,7 +84,7 @@ class RunningJob:
             self._was_read.clear()
             await self._was_read.wait()
 
-    async def run(self, engine: Engine, open_model: OpenModel) -> None:
+    async def run(self, engine: Engine, open_model: "OpenModel") -> None:
         try:
             await self._run(engine, open_model)
         except SaysoError as fault:
@@ -90,13 +98,13 @@ class RunningJob:
         else:
             self._write(Kind.END, b"")
 
-    async def _run(self, engine: Engine, open_model: OpenModel) -> None:
+    async def _run(self, engine: Engine, open_model: "OpenModel") -> None:
         model = await open_model(self.job)
         if self.job.action == "pin":
             blend = tuple((Path(path), weight) for path, weight in self.job.blend)
             with engine.admit(model.groups, pin=True) as hold:
                 return await warm_up(hold, model, Style(self.job.speaker, "", "", 1.0, blend))
-        pipeline = await self._conversation(model, open_model) or self._pipeline(model, open_model)
+        pipeline = await self._pipeline(model, open_model)
         was_resident = all(group.presence is Presence.RESIDENT for group in pipeline.groups)
         with engine.admit(pipeline.groups, on_start=self._start) as hold:
             outcome = "failed"
@@ -111,38 +119,48 @@ class RunningJob:
                 self._report(outcome, hold.timeline, pipeline.audio_seconds, was_resident)
                 self._log(outcome, hold.timeline, pipeline.audio_seconds)
 
-    async def _conversation(self, model: Model, open_model: OpenModel) -> Conversation | None:
-        """For a transcription with speakers or separate channels."""
-        if self.job.action != "transcribe":
-            return None
-        settings = pb.TranscribeSettings.FromString(self._request)
-        recognizer, diarizer = model if isinstance(model, Recognizer) else None, None
-        if self.job.diarizer:
-            label, files = self.job.diarizer
-            if not isinstance(
-                opened := await open_model(replace(self.job, label=label, files=files)), Diarizer
-            ):
-                raise InvalidRequest(f"{label} cannot tell speakers apart", param="diarization.model")
-            diarizer = opened
-        if (diarizer or settings.HasField("channels")) and (recognizer or settings.diarization.turns_only):
-            return Conversation(recognizer, diarizer, settings, self._pieces(pb.Audio), self)
-        return None
-
-    def _pipeline(self, model: Model, open_model: OpenModel) -> Synthesis | Reading | Transcription | Cloning:
+    async def _pipeline(self, model: Model, open_model: "OpenModel") -> Pipeline:
         if self.job.action in ("synthesize", "speak_stream", "read"):
-            casting = FrontCasting(self.job, model, open_model, self._ask)
-            request = pb.SynthesizeRequest.FromString(self._request)
-            if self.job.action == "read":
-                return Reading(casting, request, self)
-            pieces = self._pieces(pb.SynthesizeStreamRequest) if self.job.action == "speak_stream" else None
-            return Synthesis(casting, request, self, pieces)
+            return self._speech(model, open_model)
         if self.job.action == "clone" and isinstance(model, Cloner):
             return Cloning(model, pb.EncodeVoiceRequest.FromString(self._request), self)
-        if self.job.action == "transcribe" and isinstance(model, Recognizer):
+        if self.job.action == "transcribe":
             settings = pb.TranscribeSettings.FromString(self._request)
-            kind = LiveTranscription if settings.HasField("live") else Transcription
-            return kind(model, settings, self._pieces(pb.Audio), self)
+            recognizer = model if isinstance(model, Recognizer) else None
+            is_conversation = self.job.diarizer or settings.HasField("channels")
+            if is_conversation and (recognizer or settings.diarization.turns_only):
+                return await self._conversation(recognizer, settings, open_model)
+            if recognizer:
+                kind = LiveTranscription if settings.HasField("live") else Transcription
+                return kind(recognizer, settings, self._pieces(pb.Audio), self)
         raise InvalidRequest(f"{self.job.label} cannot {self.job.action}", param="model")
+
+    def _speech(self, model: Model, open_model: "OpenModel") -> Pipeline:
+        """This and `_conversation` import what they need, so that an idle worker does not hold it."""
+        from sayso_backend.pipelines.reading import Reading
+        from sayso_backend.pipelines.synthesis import Synthesis
+        from sayso_backend.service.worker.casting import FrontCasting
+
+        casting = FrontCasting(self.job, model, open_model, self._ask)
+        request = pb.SynthesizeRequest.FromString(self._request)
+        if self.job.action == "read":
+            return Reading(casting, request, self)
+        pieces = self._pieces(pb.SynthesizeStreamRequest) if self.job.action == "speak_stream" else None
+        return Synthesis(casting, request, self, pieces)
+
+    async def _conversation(
+        self, recognizer: Recognizer[Any] | None, settings: pb.TranscribeSettings, open_model: "OpenModel"
+    ) -> Pipeline:
+        from sayso_backend.pipelines.conversation import Conversation
+
+        diarizer = None
+        if self.job.diarizer:
+            label, files = self.job.diarizer
+            opened = await open_model(replace(self.job, label=label, files=files))
+            if not isinstance(opened, Diarizer):
+                raise InvalidRequest(f"{label} cannot tell speakers apart", param="diarization.model")
+            diarizer = opened
+        return Conversation(recognizer, diarizer, settings, self._pieces(pb.Audio), self)
 
     async def _ask(self, question: bytes) -> bytes:
         self._write(Kind.ASK, question)
