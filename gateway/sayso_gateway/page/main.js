@@ -13,11 +13,9 @@ import { drawTimeline } from "./timeline.js";
 
 const LOOK_MS = 400;
 const RETRY_MS = 2000;
-// Models and voices come and go by other hands too.
 const LIST_MS = 3000;
 const connection = document.querySelector("#connection");
 let isReady = false;
-let listedAt = 0;
 
 function report(state, outage = "") {
   isReady = state === "Ready";
@@ -31,13 +29,19 @@ async function look() {
   keyAccepted();
   drawTimeline(backends);
   if (backends.every((backend) => backend.error)) return report("No backend", `${NO_ENGINE} Trying again…`);
-  if (!isReady || performance.now() - listedAt > LIST_MS) {
-    await refresh();
-    listedAt = performance.now();
-  }
-  if (!isReady) serverIsBack();
+  if (isReady) return;
+  await refresh(); // A server that has come back may have other models.
+  serverIsBack();
   report("Ready");
 }
+
+// Models and voices come and go by other hands too. A failure here is left for the next look to report.
+async function followLists() {
+  if (isReady && !document.hidden) await refresh().catch(() => {});
+  setTimeout(followLists, LIST_MS);
+}
+
+followLists();
 
 for (;;) {
   try {

@@ -3,6 +3,9 @@
 import { element } from "./dom.js";
 import { clock } from "./format.js";
 
+// The light stays on a word through a short pause, or it would flicker.
+const LINGER_SECONDS = 0.5;
+
 export class TimedWords {
   #box;
   #playFrom;
@@ -35,7 +38,8 @@ export class TimedWords {
 
   highlight(seconds) {
     const now = seconds + 0.001; // A seek may land just short.
-    const node = this.#words.find(({ start, end }) => start <= now && now < end)?.node;
+    const last = this.#words.findLast(({ start }) => start <= now);
+    const node = last && now < last.end + LINGER_SECONDS ? last.node : undefined;
     if (node === this.#heard) return;
     this.#heard?.removeAttribute("aria-current");
     node?.setAttribute("aria-current", "true");
