@@ -1,14 +1,16 @@
 """Speech that Whisper skips, sounds that are not speech, and recordings in two languages."""
 
+import asyncio
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from sayso_backend.capabilities import Segment, Token, Transcript, Word
+from sayso_backend.capabilities import Segment, Task, Token, Transcript, Word
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.pipelines import coverage
 from sayso_backend.pipelines.transcription import Transcription
+from sayso_backend.pipelines.window_reader import WindowReader
 from sayso_backend.pipelines.windows import Window
 from sayso_common.audio.pcm import to_pcm
 from sayso_common.audio.silero import FRAME, FRAME_SECONDS
@@ -136,3 +138,18 @@ def test_a_word_gives_up_the_pause_before_it():
     words = [Word("One.", 0, 2), Word("Two.", 2, 6.5)]
     found = [(word.start, word.end) for word in coverage.words_in_speech(window((1, 2), (6, 6.5)), words)]
     np.testing.assert_allclose(found, [(0.85, 2), (5.85, 6.5)], atol=0.04)
+
+
+class Misled(Deaf):
+    """Given a prompt, it writes the window's last words at its start, and stops."""
+
+    async def write(self, hold, seconds, task, previous):
+        text, end = (" last words" * 3, 1) if task.prompt else (" all of the words" * 5, seconds)
+        return Transcript([Segment(0, end, text, [])], "en", 1, end)
+
+
+def test_a_prompted_reading_that_stops_early_is_not_kept():
+    reading = WindowReader(Misled(), detects=True, checks=True).read(
+        None, window((0, 6)), None, Task(prompt="All")
+    )
+    assert [part.transcript.segments[0].text for part in asyncio.run(reading)] == [" all of the words" * 5]

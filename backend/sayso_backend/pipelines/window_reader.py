@@ -12,6 +12,8 @@ from sayso_common.audio.silero import FRAME_SECONDS
 
 # If a model stops with more speech than this left in its window, the rest is given to it again.
 _LEFT_OVER_SECONDS = 0.4
+# With a prompt and this much left, it may have skipped the start, and given later words the start's times.
+_SUSPECT_LEFT_OVER_SECONDS = 2.0
 _SHORTEST_HALVED_SECONDS = 6.0  # a longer window whose decode was cut is tried again in halves
 _MOST_ROUNDS = 4  # of cutting around skipped speech
 _LONGEST_WORD_SECONDS = 2.0  # a gap among words that is no longer may be one of them, drawn out
@@ -58,7 +60,11 @@ class WindowReader:
                 continue
             if transcript.segments:
                 task = replace(task, languages=(transcript.language,))
-            if (rest := part.after(transcript.covered)).speech_seconds > _LEFT_OVER_SECONDS:
+            rest = part.after(transcript.covered)
+            if self._checks and prompted and rest.speech_seconds > _SUSPECT_LEFT_OVER_SECONDS:
+                parts += await self.read(hold, part, heard, replace(task, prompt=""), rounds=rounds)
+                continue
+            if rest.speech_seconds > _LEFT_OVER_SECONDS:
                 left.insert(0, rest)
                 part = part.before(transcript.covered)
             parts += await self._checked(hold, Part(part, transcript), task, prompted, rounds)
