@@ -16,7 +16,7 @@ from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers import conformer, fast_conformer, relative_attention, subsampling
 from sayso_backend.models.parakeet import ctc, transducer
 from sayso_backend.models.parakeet import model as family
-from tests.batching.support import together
+from tests.batching.support import serve, together, until
 from tests.parakeet.reference import errors, our_stages, their_stages
 from tests.parakeet.support import VERSION_3, sound, transcribe, with_local_attention
 from tests.support.engines import distance, open_model, run
@@ -114,6 +114,28 @@ def test_windows_in_a_gpus_batches_give_what_each_does_alone(made, monkeypatch, 
         assert transcript.written == expected.written
         assert transcript.avg_logprob == pytest.approx(expected.avg_logprob, abs=1e-3)
     assert {4, 5} <= set(counts)
+
+
+def test_a_short_window_joins_a_running_batch_and_leaves_it_first(made, monkeypatch):
+    model, widths = open_model(made("tdt", **VERSION_3)[1]), []
+    long, short = (run(model, partial(model.listen, samples=sound(frames))) for frames in (3000, 70))
+    run_rows = transducer._run_rows
+
+    def counted(lease, function, *inputs):
+        widths.append(len(inputs[0]))
+        return run_rows(lease, function, *inputs)
+
+    async def work(start, engine):
+        first = start(lambda hold: model.write(hold, long, Task(), None))
+        await until(lambda: widths)
+        await start(lambda hold: model.write(hold, short, Task(), None))
+        steps_so_far = len(widths)
+        await first
+        return steps_so_far
+
+    monkeypatch.setattr(transducer, "_run_rows", counted)
+    assert serve(model, work, threads=1, parallel=4) < len(widths) / 4
+    assert 2 in widths
 
 
 def _then(owner, name, change):

@@ -1,11 +1,11 @@
 """The RNN-T and TDT heads. A predictor reads the tokens so far, and a joint network sets its output
 against one position of the audio to choose a token or the blank. TDT also chooses how far to move on.
 
-Windows that are ready together go through both networks as one batch, each at its own position.
+Windows go through both networks as one batch, each at its own position, and join or leave it as it runs.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any, TypeAlias
 
@@ -26,8 +26,29 @@ from sayso_backend.layers.basic import Linear, linear
 from sayso_backend.models.parakeet.config import TransducerConfig
 from sayso_backend.models.parakeet.emissions import Decoded, Emission, likeliest
 
-# Given some windows and a token for each, the predictor's outputs once it has read those.
-Advance: TypeAlias = Callable[[Array, Array], Awaitable[Floats]]
+_STEPS_TOGETHER = 4  # before a batch is formed anew
+_NOTHING = np.empty(0, np.float32)
+
+
+@dataclass(eq=False)
+class _Reading:
+    """One window's progress. It changes only after a graph has run, so a failed batch can be tried again."""
+
+    heard: Floats
+    state: Floats  # the predictor's
+    text: Floats  # its latest output
+    unread: int | None  # a token that it has yet to read
+    position: int = 0
+    written_here: int = 0
+    decoded: Decoded = field(default_factory=Decoded)
+
+    @property
+    def is_done(self) -> bool:
+        return self.position >= len(self.heard)
+
+
+# The predictor's outputs, once it has read each window's unread token.
+Advance: TypeAlias = Callable[[list[_Reading]], Awaitable[Floats]]
 
 
 class LstmCell:
@@ -61,7 +82,8 @@ class Transducer:
         tokens = np.empty((options.draft_tokens + 1, hidden), np.float32)
         group.expect(self.predict, self.histories.states.example, tokens)
         group.expect(self.choose, np.empty((1, width), np.float32), np.empty((1, config.joint), np.float32))
-        self._batcher = Batcher(self._decode_each)
+        self._readers = 0
+        self._batcher = Batcher(self._step_together, lambda: self._readers)
 
     def step(self, graph: Graph, tokens: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """The predictor's output and its next state, after an embedded token of each window."""
@@ -92,8 +114,16 @@ class Transducer:
         # An LSTM takes a draft's steps one by one, so a rejection costs more than a match saves.
         if drafter := drafts_for(task, self.options, by_default=False):
             return await self._decode_with_drafts(hold, heard, drafter)
+        state = np.zeros(2 * len(self.cells) * self.config.hidden, np.float32)
+        reading = _Reading(heard, state, _NOTHING, self.blank)
         async with hold.lease(self.group, "generate") as lease:
-            return await self._batcher.submit(lease, heard, share=1 / WIDEST)
+            self._readers += 1
+            try:
+                while not reading.is_done:
+                    await self._batcher.submit(lease, reading, share=1 / WIDEST)
+            finally:
+                self._readers -= 1
+        return reading.decoded
 
     def _through(self, x: Tensor, state: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
         following = []
@@ -102,18 +132,18 @@ class Transducer:
             following += [x, cell]
         return self.from_text(x), following
 
-    async def _decode_each(self, lease: Lease[Any], windows: list[Floats]) -> list[Decoded]:
-        states = np.zeros((len(windows), 2 * len(self.cells) * self.config.hidden), np.float32)
+    async def _step_together(self, lease: Lease[Any], readings: list[_Reading]) -> list[None]:
+        async def advance(behind: list[_Reading]) -> Floats:
+            embedded = self.group.file.rows(self.embedding, np.array([each.unread for each in behind]))
+            texts, states = await _run_rows(
+                lease, self.step, embedded, np.array([each.state for each in behind])
+            )
+            for reading, state in zip(behind, states, strict=True):
+                reading.state = state
+            return texts
 
-        async def advance(which: Array, tokens: Array) -> Floats:
-            embedded = self.group.file.rows(self.embedding, tokens)
-            outputs, states[which] = await _run_rows(lease, self.step, embedded, states[which])
-            return outputs
-
-        everyone = np.arange(len(windows))
-        return await self._greedy(
-            lease, windows, await advance(everyone, np.full_like(everyone, self.blank)), advance
-        )
+        await self._greedy(lease, readings, advance, _STEPS_TOGETHER)
+        return [None] * len(readings)
 
     async def _decode_with_drafts(self, hold: Hold, heard: Floats, drafter: Drafter) -> Decoded:
         async with hold.lease(self.histories.states, "generate") as lease:
@@ -122,47 +152,45 @@ class Transducer:
                 embedded = self.group.file.rows(self.embedding, list(tokens))
                 return np.concatenate(await lease.run(self.predict, lease.state, embedded))
 
-            async def advance(which: Array, tokens: Array) -> Floats:
-                return np.asarray(await speculation.after(int(tokens[0])))
+            async def advance(behind: list[_Reading]) -> Floats:
+                return np.atleast_2d(await speculation.after(reading.decoded.emissions[-1].token))
 
             lease.clear()
-            texts = await read([self.blank])
+            reading = _Reading(heard, _NOTHING, (await read([self.blank]))[0], None)
             with self.histories.rollback(lease, read) as rollback:
                 limit = len(heard) * self.config.max_symbols
                 speculation = Speculation(rollback.feed, drafter, self.options.draft_tokens, limit)
-                (decoded,) = await self._greedy(lease, [heard], texts, advance)
-        return replace(decoded, drafts=replace(speculation.counts, replayed=rollback.replayed))
+                await self._greedy(lease, [reading], advance, limit + len(heard) + 1)
+        return replace(reading.decoded, drafts=replace(speculation.counts, replayed=rollback.replayed))
 
     async def _greedy(
-        self, lease: Lease[Any], windows: list[Floats], texts: Floats, advance: Advance
-    ) -> list[Decoded]:
-        """`texts` holds the predictor's latest output for each window."""
-        decoded, durations = [Decoded() for _ in windows], self.config.durations
-        positions, written_here = [0] * len(windows), [0] * len(windows)
-        while active := [index for index, heard in enumerate(windows) if positions[index] < len(heard)]:
-            audio = np.array([windows[index][positions[index]] for index in active])
-            tokens, chances, *lengths = await _run_rows(lease, self.choose, audio, texts[active])
+        self, lease: Lease[Any], readings: list[_Reading], advance: Advance, steps: int
+    ) -> None:
+        for _ in range(steps):
+            if behind := [each for each in readings if each.unread is not None]:
+                for reading, text in zip(behind, await advance(behind), strict=True):
+                    reading.text, reading.unread = text, None
+            if not (active := [each for each in readings if not each.is_done]):
+                return
+            audio = np.array([each.heard[each.position] for each in active])
+            texts = np.array([each.text for each in active])
+            tokens, chances, *durations = await _run_rows(lease, self.choose, audio, texts)
             self.group.check_numbers(chances)
-            steps = (
-                [durations[each] for each in lengths[0].ravel().tolist()] if lengths else [0] * len(active)
+            columns = (each.ravel().tolist() for each in (tokens, np.log(chances), *durations))
+            for reading, *choice in zip(active, *columns, strict=True):
+                self._take(reading, *choice)
+
+    def _take(self, reading: _Reading, token: int, logprob: float, duration: int | None = None) -> None:
+        at, step = reading.position, 0 if duration is None else self.config.durations[duration]
+        if token != self.blank:
+            reading.decoded.emissions.append(
+                Emission(token, logprob, at, at + (1 if duration is None else step))
             )
-            for index, token, logprob, step in zip(
-                active, tokens.ravel().tolist(), np.log(chances).ravel().tolist(), steps, strict=True
-            ):
-                at = positions[index]
-                if token != self.blank:
-                    decoded[index].emissions.append(
-                        Emission(token, logprob, at, at + (step if durations else 1))
-                    )
-                    written_here[index] += 1
-                is_stuck = not step and written_here[index] == self.config.max_symbols
-                decoded[index].cut |= is_stuck
-                if step or is_stuck or token == self.blank:
-                    positions[index], written_here[index] = at + max(1, step), 0
-            if (wrote := tokens.ravel() != self.blank).any():
-                which = np.array(active)[wrote]
-                texts[which] = await advance(which, tokens.ravel()[wrote])
-        return decoded
+            reading.written_here, reading.unread = reading.written_here + 1, token
+        is_stuck = not step and reading.written_here == self.config.max_symbols
+        reading.decoded.cut |= is_stuck
+        if step or is_stuck or token == self.blank:
+            reading.position, reading.written_here = at + max(1, step), 0
 
 
 async def _run_rows(lease: Lease[Any], function: Function, *inputs: Array) -> list[Array]:
