@@ -14,7 +14,11 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/sayso_proto/v1/speech
 
 NATIVE := $(wildcard native/*.h native/*.cpp)
 
-.PHONY: install serve test sanitize lint stubs bench
+# The tests that need no browser, no other language's client and no long wait.
+QUICK := engine kernels batching text common client test_imports.py
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+.PHONY: install serve test quick sanitize lint stubs bench
 
 install: $(VENV)/.installed
 
@@ -22,7 +26,10 @@ serve: install
 	exec $(BIN)/sayso serve $(ARGS)
 
 test: lint $(VENV)/.strict
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+quick: $(VENV)/.strict
+	$(PYTEST) $(addprefix tests/,$(QUICK)) $(ARGS)
 
 # The kernels' tests, on a build that checks every access to memory. The usual build then returns.
 sanitize: $(VENV)/.dev

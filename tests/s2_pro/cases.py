@@ -2,7 +2,7 @@
 
 It holds what fish-speech's code (3dd1f85, in F32, its RoPE tables too) made of them with the weights of
 `weights.TINY`, and the layout of the file that s2.cpp's exporter (2c33261) made from those weights.
-Both programs are under a non-commercial licence, so nothing here runs them.
+Both programs are under a non-commercial licence, so no test runs them; `record.py` makes the record.
 """
 
 import struct
