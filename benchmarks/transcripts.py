@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import tempfile
 import time
 from contextlib import contextmanager
@@ -21,7 +20,7 @@ from tests.gateway.harness import gateway_process, scripted_backend
 from tests.support import speakers
 from tests.support.joins import random_join, shares_kept
 from tests.support.processes import free_port
-from tests.support.servers import memory, started, transcribe_requests
+from tests.support.servers import code_of, memory, started, transcribe_requests
 from tests.support.speakers import RATE, Turn, compare, conversation, error_rate, reader
 from tests.support.speech import checkpoint, decode, read_clips, word_error_rate
 
@@ -57,9 +56,7 @@ def _seconds(times):
 
 @contextmanager
 def _earlier(options):
-    packages = ("backend", "common", "gateway", "proto", "clients/python")
-    path = os.pathsep.join(str(options.earlier / package) for package in packages)
-    with started("serve", options.home, "--threads", options.threads, PYTHONPATH=path) as server:
+    with started("serve", options.home, "--threads", options.threads, **code_of(options.earlier)) as server:
         yield server
 
 

@@ -1,5 +1,6 @@
 """Real `sayso` processes with real models, for tests and benchmarks."""
 
+import os
 import re
 import subprocess
 import tempfile
@@ -87,6 +88,12 @@ def transcribe_requests(samples, rate, model, **fields):
     for start in range(0, len(samples), rate):
         pcm = (samples[start : start + rate] * 32767).astype("<i2").tobytes()
         yield pb.TranscribeRequest(audio=pb.Audio(pcm=pcm, sample_rate=rate))
+
+
+def code_of(checkout):
+    """The variables for `started` that make it run another checkout's code."""
+    packages = ("backend", "common", "gateway", "proto", "clients/python")
+    return {"PYTHONPATH": os.pathsep.join(str(checkout.resolve() / package) for package in packages)}
 
 
 @contextmanager
