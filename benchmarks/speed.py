@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import os
 import subprocess
 import sys
 import time
@@ -17,7 +16,7 @@ from benchmarks import peers
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.gateway.media import wav
 from tests.support import kokoro
-from tests.support.servers import sayso, started
+from tests.support.servers import code_of, sayso, started
 from tests.support.speech import SENTENCES, word_error_rate
 
 PIPER_VOICE = "en_US-ljspeech-medium"
@@ -144,10 +143,8 @@ def parakeet(run):
             "transcribe-cpp Q8_0": stack.enter_context(peer),
         }
         if run.earlier:
-            packages = ("backend", "common", "gateway", "proto", "clients/python")
-            path = os.pathsep.join(str(run.earlier / package) for package in packages)
             flags = "--threads", run.threads, "--keep-warm", 600
-            earlier = stack.enter_context(started("serve", run.home, *flags, PYTHONPATH=path))
+            earlier = stack.enter_context(started("serve", run.home, *flags, **code_of(run.earlier)))
             engines["the earlier Sayso's Whisper base"] = transcriber(earlier, "whisper-base")
         for work, measure in (("clips", _on_clips), ("one recording", _on_recording)):
             results = measure(run, engines)
