@@ -1,7 +1,6 @@
 """The wait for speech, of whole and of arriving text, and idle memory, beside another checkout's."""
 
 import argparse
-import os
 import sys
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ import httpx
 
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.speech.support import Stream
-from tests.support.servers import memory, started
+from tests.support.servers import code_of, memory, started
 
 TEXTS = {
     "plain": "Most of the heat that leaves a house goes out through the roof. What a wonderful surprise!",
@@ -20,7 +19,6 @@ TEXTS = {
 }
 MOST_LATER_MS, MOST_STREAM_MS = 5, 10
 MOST_MEMORY_RATIO = 1.03
-_PACKAGES = ("backend", "common", "gateway", "proto", "clients/python")
 _TIDYING_SECONDS = 4
 
 
@@ -86,11 +84,10 @@ def main():
     parser.add_argument("--rounds", type=int, default=15)
     options = parser.parse_args()
     flags = "--threads", options.threads, "--keep-warm", 2
-    path = os.pathsep.join(str(options.against.absolute() / package) for package in _PACKAGES)
     missed = False
     with (
         started("serve", options.home, *flags) as ours,
-        started("serve", options.home, *flags, cwd=options.against, PYTHONPATH=path) as theirs,
+        started("serve", options.home, *flags, cwd=options.against, **code_of(options.against)) as theirs,
     ):
         for line, met in compare(ours, theirs, options.rounds):
             print(line + ("" if met else "  MISSED"), flush=True)

@@ -16,7 +16,7 @@ def print_rows(models: Sequence[Overview]) -> None:
 
 def print_for_people(models: Sequence[Overview], left_out: int) -> None:
     ordered = sorted(models, key=lambda each: (not each.installed, each.task))
-    print_fitted(["  MODEL", "TASK", "LANGUAGES", "SIZE", "WER", "LEVEL", "LICENCE"], map(_row, ordered))
+    print_fitted(["  MODEL", "TASK", "LANGS", "SIZE", "WER", "LEVEL", "LICENCE"], map(_row, ordered))
     print("\n* Installed, with its size on disk. Other sizes are of the download.")
     print("WER is the share of words that come out wrong. Verified models have been")
     print("checked on their trained weights, and matched ones on random weights only.")

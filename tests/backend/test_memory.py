@@ -81,7 +81,7 @@ def test_under_a_budget_for_one_phase_segments_share_swaps_and_results_are_the_s
     samples, text, speech = spoken
     with copying(home, "--vram-budget", ONE_PHASE) as backend, ThreadPoolExecutor() as pool:
         np.testing.assert_array_equal(backend.speak(TWENTY, seed=0)[0], speech)
-        assert backend.hear(samples, 16000) == text
+        assert backend.hear(samples, 16000, languages=["en"]) == text  # finding it would take one more swap
         assert loads(backend) == {"text_encoder": 2, "vocoder": 2, "encoder": 2, "decoder": 2}
 
         talking, listening = (

@@ -48,7 +48,7 @@ def on_a_terminal(*arguments):
 
 def test_a_terminal_gets_a_short_table_with_installed_models_first(home):
     heading, *rest = on_a_terminal("models", "--home", home)
-    assert heading.split() == ["MODEL", "TASK", "LANGUAGES", "SIZE", "WER", "LEVEL", "LICENCE"]
+    assert heading.split() == ["MODEL", "TASK", "LANGS", "SIZE", "WER", "LEVEL", "LICENCE"]
     table = rest[: rest.index("")]
     assert len(table) < 15
     marks = [line[0] for line in table]

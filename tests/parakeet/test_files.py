@@ -9,12 +9,14 @@ import pytest
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.errors import ModelFileError
 from sayso_backend.store.pull import convert
+from tests.kernels.rig import taking
 from tests.parakeet.reference import our_stages
 from tests.parakeet.support import VERSION_3, rewritten, sound, transcribe, with_local_attention
 from tests.support import transcribe_cpp
 from tests.support.engines import distance, open_model
 
 ENCODER = "stt.parakeet.encoder."
+EIGHT_BITS = 0.03
 
 
 def published_types(kind):
@@ -32,7 +34,7 @@ def published_types(kind):
     ("head", "kind", "tolerance"),
     [
         ("tdt", "F16", 0.003),
-        ("tdt", "Q8_0", 0.03),
+        ("tdt", "Q8_0", EIGHT_BITS),
         ("ctc", "Q6_K", 0.06),
         ("rnnt", "Q5_K", 0.12),
         ("tdt", "Q4_K", 0.25),
@@ -43,9 +45,14 @@ def test_published_quantisations_run_as_they_are(made, tmp_path, head, kind, tol
     model = open_model(rewritten(path, tmp_path / "model.gguf", dtype=published_types(DType[kind])))
     assert DType[kind] in {tensor.dtype for tensor in model.groups[0].tensors}
     for frames in (200, 1100):  # long sequences may unpack their weights
-        ours, exact = (our_stages(each, sound(frames)).arrays for each in (model, open_model(path)))
+        with taking("off"):
+            ours, exact = (our_stages(each, sound(frames)).arrays for each in (model, open_model(path)))
         assert distance(ours["encoder"], exact["encoder"]) < tolerance
         assert distance(ours["logits"][0], exact["logits"][0]) < 2 * tolerance
+    # The CPU kernels multiply a recogniser's matrices in 8 bits, whatever the file's type.
+    packed = our_stages(open_model(tmp_path / "model.gguf"), sound(frames)).arrays
+    assert distance(packed["encoder"], exact["encoder"]) < max(tolerance, EIGHT_BITS)
+    assert distance(packed["logits"][0], exact["logits"][0]) < 2 * max(tolerance, EIGHT_BITS)
 
 
 @pytest.mark.parametrize(

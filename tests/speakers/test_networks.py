@@ -16,13 +16,12 @@ from tests.support.conversions import converted
 from tests.support.engines import distance, open_model, run
 from tests.support.hub import stand_in_hub
 from tests.support.servers import sayso
-from tests.support.speakers import CHECKPOINT, RATE, senko_files
-from tests.support.speech import checkpoint
+from tests.support.speakers import CHECKPOINT, RATE, segmentation_file, senko_files
 
 
 @pytest.fixture(scope="module")
 def onnx_file():
-    return checkpoint("onnx-community/pyannote-segmentation-3.0", "onnx/model.onnx") / "onnx/model.onnx"
+    return segmentation_file()
 
 
 @pytest.fixture(scope="module")

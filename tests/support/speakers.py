@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pytest
 from filelock import FileLock
 
+from sayso_backend.errors import ModelFileError
+from sayso_backend.store.catalogue.pyannote import ENTRIES
+from sayso_backend.store.hub import download
 from tests.support.programs import CACHE
 from tests.support.servers import sayso
 
@@ -36,8 +40,17 @@ def senko_files():
     return folder
 
 
+def segmentation_file():
+    """The published ONNX file, at the catalogue's revision. A mirror of the hub may not have it."""
+    try:
+        return download(ENTRIES[0].source, CACHE / "pyannote", "Tests of speakers need it.")
+    except ModelFileError as fault:
+        pytest.skip(str(fault))
+
+
 def install(home):
-    """As a user does whom the hub does not serve."""
+    """As a user does whom the hub does not serve CAM++."""
+    segmentation_file()
     (home / "models").mkdir(parents=True, exist_ok=True)
     if is_lent := not (link := home / "models" / CHECKPOINT).exists():
         link.symlink_to(senko_files() / CHECKPOINT)

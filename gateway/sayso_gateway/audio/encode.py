@@ -163,7 +163,7 @@ def _bitrate(name: str, rate: int, asked: int | None) -> int:
             kilobits = [32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320]
         else:
             kilobits = [8, 16, 24, 32, 40, 48, 56, 64] + [80, 96, 112, 128, 144, 160] * (rate >= 16_000)
-        if asked and asked / 1000 not in kilobits:
+        if asked and asked not in [1000 * choice for choice in kilobits]:
             choices = ", ".join(f"{choice}k" for choice in kilobits)
             raise invalid("bitrate", f"mp3 at {rate} Hz takes a `bitrate` of {choices}.")
         return asked or (128_000 if rate >= 32_000 else 64_000)
