@@ -37,7 +37,7 @@ def offset_table_in(graph: Tracer, length: int, width: int) -> Tensor:
     """`offset_table` for every key in reach, made on the device."""
     rates = np.repeat(1e4 ** -(np.arange(0, width, 2) / width), 2).astype(np.float32)
     offsets = graph.constant(np.arange(length - 1, -length - 1, -1, dtype=np.float32)[:, None])
-    quarter_turns = graph.constant(np.tile(np.float32([0, np.pi / 2]), width // 2))  # cosines
+    quarter_turns = graph.constant(np.tile(np.array([0, np.pi / 2], np.float32), width // 2))  # cosines
     return (repeat(offsets, width) * graph.constant(rates) + quarter_turns).sin()
 
 

@@ -93,7 +93,7 @@ def _lstm(graph: Graph, drive: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Te
         graph.scratch(DType.F32, hidden.width, drive.length),
     )
     # ggml's tanh takes one element at a time, so this is 2 sigmoid(2x) - 1.
-    doubling = graph.constant(np.repeat(np.float32([1, 1, 2, 1]), hidden.width))
+    doubling = graph.constant(np.repeat(np.array([1, 1, 2, 1], np.float32), hidden.width))
     for step in range(drive.length):
         admit, keep, news, show = (
             ((hidden.project(recurrent) + drive.narrow(1, step, 1)) * doubling).sigmoid().split(4)

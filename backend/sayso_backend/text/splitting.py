@@ -63,20 +63,19 @@ class Splitter:
         """The next block, once its end is certain."""
         text = self._held.text[:WINDOW]
         full = len(text) == WINDOW
-        found: tuple[int, Ending | None] | None = None
+        found: tuple[int, Ending] | None = None
         while not found and (mark := _MARK.search(text, self._searched)):
             try:
                 found = self._end(text, mark.start(), stops, complete=flush and not full)
             except _Wait:
                 break
-        if not found:
-            if full:
-                found = _cut(text), None
-            elif flush and text:
-                found = len(text), "sentence"
-            else:
-                return None
-        end, ends = found
+        if found:
+            return self._take(*found)
+        if full:
+            return self._take(_cut(text), None)
+        return self._take(len(text), "sentence") if flush and text else None
+
+    def _take(self, end: int, ends: Ending | None) -> Block:
         block, self._held, self._searched = Block(self._held[:end], ends), self._held[end:], 0
         return block
 

@@ -36,7 +36,7 @@ class Stacker:
         while left := calls[len(results) :]:
             count = 1 << (len(left).bit_length() - 1)
             parts = zip(*(inputs for inputs, _ in left[:count]), strict=True)
-            inputs = await lease.hold.on_host(list, map(np.stack, parts))
+            inputs: list[Array] = await lease.hold.on_host(list, map(np.stack, parts))
             (joined,) = await lease.run(self._function, *inputs, optional=count > 1 or left[0][1])
             results += np.split(joined, count)
         return results
