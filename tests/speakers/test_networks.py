@@ -39,8 +39,11 @@ def speech(clips):
     return np.concatenate([clip.samples for clip in clips[:3]])
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [("f32", 1e-3), ("auto", 0.05)])
-def test_segmentation_and_embedding(onnx_file, exact, speakers_home, speech, kind, tolerance):
+@pytest.mark.parametrize(
+    ("kind", "device", "tolerance"),
+    [("f32", "cpu", 1e-3), ("auto", "cpu", 0.05), ("auto", "pretend-gpu", 0.05)],
+)
+def test_segmentation_and_embedding(onnx_file, exact, speakers_home, speech, kind, device, tolerance):
     files = [exact / "segmentation.gguf", exact / "checkpoint.gguf"]
     if kind == "auto":
         files = [speakers_home / f"models/{name}.auto.gguf" for name in ("pyannote-segmentation", "campplus")]
@@ -50,8 +53,11 @@ def test_segmentation_and_embedding(onnx_file, exact, speakers_home, speech, kin
         speech[RATE:][: model.clip_samples],
     )
     (logits,) = onnxruntime.InferenceSession(onnx_file).run(None, {"input_values": windows[:, None]})
-    assert distance(run(model, lambda hold: model.segmentation(hold, windows)), np.exp(logits)) < tolerance
-    assert distance(run(model, lambda hold: model.embed(hold, clip)), reference.embed(clip)) < tolerance
+    chances = run(model, lambda hold: model.segmentation(hold, windows), device)
+    assert distance(chances, np.exp(logits)) < tolerance
+    assert (
+        distance(run(model, lambda hold: model.embed(hold, clip), device), reference.embed(clip)) < tolerance
+    )
 
 
 def test_an_export_to_onnx_gives_the_checkpoints_vectors(exact, speech):
