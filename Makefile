@@ -15,7 +15,7 @@ PROTOC := $(BIN)/python -m grpc_tools.protoc -Iproto proto/sayso_proto/v1/speech
 NATIVE := $(wildcard native/*.h native/*.cpp)
 
 # The tests that need no browser, no other language's client and no long wait.
-QUICK := engine kernels batching text common client test_imports.py
+QUICK := engine kernels batching worker text gateway common client released test_imports.py
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 .PHONY: install serve test quick sanitize lint stubs bench
