@@ -35,7 +35,7 @@ _ERROR_RATES = {
     "parakeet-tdt-0.6b-v3": 0.033,
     "parakeet-ctc-0.6b": 0.037,
     "kokoro": 0.036,
-    "piper": 0.068,
+    "piper": 0.067,
 }
 
 
