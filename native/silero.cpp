@@ -92,3 +92,21 @@ EXPORT void sayso_silero(const Silero& net, const float* samples, int frames, fl
         for (int f = 0; f < count; f++) scores[first + f] = step(net, x + f * PITCH, hidden, cell);
     }
 }
+
+// From a fresh state, for any count of samples. Each `block` of them is first brought up to `quiet_peak`.
+EXPORT void sayso_silero_boosted(const Silero& net, const float* samples, int count, int block,
+                                 float quiet_peak, float most_gain, float* scores) {
+    std::vector<float> boosted(CONTEXT + round_up(count, FRAME));
+    for (int start = 0; start < count; start += block) {
+        const int end = std::min(count, start + block);
+        Floats peaks{};
+        for (int i = start; i < end; i += LANES) {
+            const Floats values = load(samples + i, end - i);
+            peaks = maximum(peaks, maximum(values, -values));
+        }
+        const float gain = std::clamp(quiet_peak / (largest(peaks) + 1e-9f), 1.0f, most_gain);
+        for (int i = start; i < end; i++) boosted[CONTEXT + i] = samples[i] * gain;
+    }
+    float hidden[WIDTH] = {}, cell[WIDTH] = {};
+    sayso_silero(net, boosted.data(), divide_up(count, FRAME), hidden, cell, scores);
+}

@@ -43,17 +43,18 @@ class Spelling:
 
 
 def _is_punctuation(text: str) -> bool:
-    return all(unicodedata.category(character)[0] in "PZ" for character in text)
+    return not text[-1:].isalnum() and all(unicodedata.category(character)[0] in "PZ" for character in text)
 
 
 def spell(tokens: Sequence[Token], language: str) -> list[Spelling]:
     """Tokens as words, each with its punctuation and any space before it."""
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     words: list[Spelling] = []
-    text, first = "", 0
+    text, first, unread = "", 0, b""
     for end, token in enumerate(tokens, 1):
-        text += decoder.decode(token.piece, final=end == len(tokens))
-        if decoder.getstate()[0]:  # the character goes on in the next token
+        unread += token.piece
+        more, count = codecs.utf_8_decode(unread, "replace", end == len(tokens))
+        text, unread = text + more, unread[count:]
+        if unread:  # the character goes on in the next token
             continue
         last = words[-1] if words else None
         if last and not text.startswith(" ") and _is_punctuation(text):

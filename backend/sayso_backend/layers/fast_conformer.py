@@ -11,6 +11,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.mel import nemo_mel
 from sayso_backend.engine.kernels.steps import Before
 from sayso_backend.engine.leases import Lease, NoRoom
 from sayso_backend.engine.model_file import ModelFile
@@ -66,8 +67,13 @@ def log_mel(
     samples: Floats, mels: int, filters: Floats | None = None, window: Floats | None = None
 ) -> Floats:
     """`(frames, mels)` as NeMo makes them: each band has mean 0 and variance 1 over these samples."""
+    frames, spectrum = max(2, len(samples) // HOP), _spectrum(mels)
+    filters = spectrum.filters if filters is None else filters
+    window = spectrum.window if window is None else window
+    if (mel := nemo_mel(samples, frames, window, HOP, filters)) is not None:
+        return mel
     signal = np.pad(emphasised(samples), (FFT_SIZE // 2, FFT_SIZE))
-    return standardised(log_power(signal, mels, filters, window)[: max(2, len(samples) // HOP)])
+    return standardised(log_power(signal, mels, filters, window)[:frames])
 
 
 @cache

@@ -3,11 +3,22 @@
 import numpy as np
 
 from sayso_backend.engine.dtypes import Floats
+from sayso_backend.engine.kernels.mel import whisper_mel
 from sayso_backend.engine.writer import Writer
-from sayso_backend.layers.spectrogram import hann_window, mel_filters
+from sayso_backend.layers.spectrogram import hann_window, mel_filters, mel_power
 
 SAMPLE_RATE, FFT_SIZE, HOP = 16000, 400, 160
 FILTERS = "frontend.mel_filterbank"
+_WINDOW = hann_window(FFT_SIZE)
+
+
+def log_mel(samples: Floats, filters: Floats, length: int) -> Floats:
+    """`(length // HOP, mels)`, of the samples and then silence up to that length."""
+    if (mel := whisper_mel(samples, length, _WINDOW, HOP, filters)) is not None:
+        return mel
+    padded = np.pad(samples, (0, min(FFT_SIZE, length - len(samples))))
+    power = mel_power(padded, _WINDOW, HOP, filters)[: length // HOP]
+    return compressed(np.pad(power, ((0, length // HOP - len(power)), (0, 0))))
 
 
 def compressed(mel_power: Floats) -> Floats:
@@ -43,7 +54,7 @@ def front_end_metadata(mels: int, normalize: str) -> dict[str, bool | int | floa
 
 
 def front_end_tensors(mels: int) -> dict[str, Floats]:
-    return {FILTERS: mel_filters(SAMPLE_RATE, FFT_SIZE, mels), "frontend.window": hann_window(FFT_SIZE)}
+    return {FILTERS: mel_filters(SAMPLE_RATE, FFT_SIZE, mels), "frontend.window": _WINDOW}
 
 
 def describe_front_end(writer: Writer, mels: int, normalize: str) -> None:

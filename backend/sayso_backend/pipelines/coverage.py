@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,12 +25,14 @@ _STOCK = re.compile(r"(thank you( very much| so much)?|thanks?( you)? for watchi
 
 def letters(text: str) -> int:
     """About how long it takes to say, in letters and spaces of English."""
+    return len(text.split()) + sum(map(_weight, text))
 
-    def weight(character: str) -> int:
-        return 5 if character.isdigit() else 3 if unicodedata.east_asian_width(character) == "W" else 1
 
-    spoken = (each for each in text if each.isalnum() or unicodedata.category(each)[0] == "M")
-    return len(text.split()) + sum(map(weight, spoken))
+@lru_cache(4096)
+def _weight(character: str) -> int:
+    if not (character.isalnum() or unicodedata.category(character)[0] == "M"):
+        return 0
+    return 5 if character.isdigit() else 3 if unicodedata.east_asian_width(character) == "W" else 1
 
 
 def _frames(span: Segment | Word) -> slice:
@@ -77,9 +80,10 @@ def is_crowded(window: Window, segments: Sequence[Segment]) -> bool:
 
 def is_noise(window: Window, transcript: Transcript) -> bool:
     """A few doubtful words, for a sound that the detector doubts too."""
+    if (sureness := window.sureness(0, len(window.speech))) > _SURE_OF_WORDS:
+        return False
     words = re.findall(r"\w+", "".join(segment.text for segment in transcript.segments).lower())
-    sureness = window.sureness(0, len(window.speech))
-    if not 0 < len(set(words)) <= _FEW_WORDS or sureness > _SURE_OF_WORDS:
+    if not 0 < len(set(words)) <= _FEW_WORDS:
         return False
     is_doubtful = transcript.no_speech_prob > max(0.2, 1 + transcript.avg_logprob)
     return is_doubtful or (sureness < _SURE_OF_GAP and bool(_STOCK.fullmatch(" ".join(words))))
@@ -87,6 +91,8 @@ def is_noise(window: Window, transcript: Transcript) -> bool:
 
 def words_in_speech(window: Window, words: Sequence[Word]) -> Iterator[Word]:
     """Alignment gives a pause to a word beside it. The word keeps the side that has more of its speech."""
+    if not words:
+        return
     pauses = (
         window.pauses(_PAUSE_SECONDS, edges=True) * FRAME_SECONDS - [0, _DETECTION_LAG_SECONDS]
     ).tolist()

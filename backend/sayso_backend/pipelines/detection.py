@@ -10,7 +10,7 @@ from contextlib import aclosing
 import numpy as np
 
 from sayso_backend.engine.dtypes import Floats
-from sayso_backend.engine.kernels.silero import Detector
+from sayso_backend.engine.kernels.silero import Detector, boosted, boosted_scores
 from sayso_backend.engine.leases import Hold
 from sayso_backend.pipelines.fan_out import in_order
 from sayso_backend.pipelines.windows import BLOCK, loudness
@@ -24,46 +24,38 @@ async def scored(
 ) -> AsyncGenerator[tuple[Floats, Floats]]:
     """Stretches of the audio, each with its frames' scores, for `Windower.add`."""
     on_cpu = hold.engine.device.is_cpu
-    stretches = _stretches(pieces, BLOCK * (1 if on_cpu else _GPU_BLOCKS))
+    stretches = _stretches(pieces, BLOCK * (1 if on_cpu else _GPU_BLOCKS), BLOCK * (detect and not on_cpu))
 
-    async def alone(stretch: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-        return stretch[1], await hold.on_host(_warmed_up_scores, *stretch)
+    async def alone(stretch: tuple[Floats, int]) -> tuple[Floats, Floats]:
+        samples, start = stretch
+        scores = await hold.on_host(boosted_scores, samples, BLOCK)
+        return samples[start:], scores[start // silero.FRAME :]
 
     if not detect:
-        async for _, samples in stretches:
+        async for samples, _ in stretches:
             yield samples, loudness(samples)
     elif on_cpu:
         detector = Detector()
-        async for _, samples in stretches:
-            yield samples, detector(_boosted(samples))
+        async for samples, _ in stretches:
+            yield samples, detector(boosted(samples, BLOCK))
     else:
         async with aclosing(in_order(stretches, alone, lambda: _GPU_AHEAD)) as results:
             async for result in results:
                 yield result
 
 
-async def _stretches(pieces: AsyncIterator[Floats], size: int) -> AsyncIterator[tuple[Floats, Floats]]:
-    """Each with any block before it. The sizes of the client's messages make no difference."""
-    before, waiting, count = np.empty(0, np.float32), [np.empty(0, np.float32)], 0
+async def _stretches(
+    pieces: AsyncIterator[Floats], size: int, overlap: int
+) -> AsyncIterator[tuple[Floats, int]]:
+    """Each after the end of the one before, and with its own start. Where pieces end makes no difference."""
+    waiting, count, start = list[Floats](), 0, 0
     async for piece in pieces:
         waiting.append(piece)
-        if (count := count + len(piece)) >= size:
-            *whole, rest = np.split(np.concatenate(waiting), range(size, count + 1, size))
+        if (count := count + len(piece)) >= start + size:
+            rest = np.concatenate(waiting)
+            while len(rest) >= (end := start + size):
+                yield rest[:end], start
+                rest, start = rest[end - overlap :], overlap
             waiting, count = [rest], len(rest)
-            for stretch in whole:
-                yield before, stretch
-                before = stretch[-BLOCK:]
-    if count:
-        yield before, np.concatenate(waiting)
-
-
-def _warmed_up_scores(before: Floats, samples: Floats) -> Floats:
-    return Detector()(_boosted(before, samples))[len(before) // silero.FRAME :]
-
-
-def _boosted(*pieces: Floats) -> Floats:
-    """Joined and padded to whole frames, with each block as `silero.Booster` makes it."""
-    count = sum(map(len, pieces))
-    blocks = np.concatenate([*pieces, np.zeros(-count % BLOCK, np.float32)]).reshape(-1, BLOCK)
-    blocks *= silero.gain_for(np.abs(blocks).max(axis=1, keepdims=True))
-    return blocks.ravel()[: count + -count % silero.FRAME]
+    if count > start:
+        yield np.concatenate(waiting), start

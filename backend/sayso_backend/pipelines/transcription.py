@@ -184,7 +184,7 @@ class Transcription:
     ) -> AsyncGenerator[tuple[Window, bool]]:
         """A few words say little of a language. If a recording opens with those, more are heard first."""
         model, opening = self._model, []
-        if isinstance(model, LanguageDetector) and not self._task.languages and len(model.languages) > 1:
+        if not self._task.languages and len(model.languages) > 1 and isinstance(model, LanguageDetector):
             async for item in windows:
                 opening.append(item)
                 speech_seconds = sum(window.speech_seconds for window, _ in opening)

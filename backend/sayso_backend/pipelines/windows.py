@@ -112,7 +112,9 @@ def _frames(seconds: float) -> int:
 
 def _runs(flags: Array) -> Array:
     """`(n, 2)`: the start and end of each run of True."""
-    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+    bounded = np.zeros(len(flags) + 2, bool)
+    bounded[1:-1] = flags
+    return (bounded[1:] != bounded[:-1]).nonzero()[0].reshape(-1, 2)
 
 
 def _quietest(levels: Array, start: int, end: int) -> int:
@@ -156,7 +158,7 @@ class Windower:
 
     def add(self, samples: Floats, scores: Floats) -> Iterator[Window]:
         """In place of `feed`, for whole blocks that have their scores. Only the last may be short."""
-        self._samples = np.concatenate([self._samples, samples])
+        self._samples = np.concatenate([self._samples, samples]) if len(self._samples) else samples
         self._scores = np.concatenate([self._scores, scores])
         if len(samples) % BLOCK == 0:
             yield from self._cut(ended=False)
@@ -176,7 +178,7 @@ class Windower:
         if not self._activity.enabled:
             return np.ones(len(self._scores), bool)
         speech: Array = self._scores >= self._activity.threshold
-        for start, end in _runs(speech):
+        for start, end in _runs(speech).tolist():
             speech[start:end] = end - start >= SHORTEST_SPEECH
         return speech
 
@@ -199,7 +201,7 @@ class Windower:
     def _end(self, speech: Array, ended: bool) -> int | None:
         """The frame at which the window ends, or None if that depends on audio still to come."""
         longest, trailing = self._longest, _frames(_TRAILING_SECONDS)
-        pauses = [(start, end) for start, end in _runs(~speech) if 0 < start < longest]
+        pauses = [(start, end) for start, end in _runs(~speech).tolist() if 0 < start < longest]
         for start, end in pauses:
             long = end - start >= _frames(max(LONG_SILENCE_SECONDS, self._activity.pause_seconds))
             if long or (ended and end == len(speech)):

@@ -9,6 +9,7 @@ HEADER = struct.Struct("<QBI")  # job, kind, length of the payload
 
 # Messages that either side may have sent and not seen acknowledged. It bounds both sides' memory.
 WINDOW = 8
+PIPE_BYTES = 1 << 20  # the worker waits for its interpreter lock after each read, so reads should be large
 
 Action = Literal["synthesize", "speak_stream", "read", "transcribe", "clone", "pin"]
 

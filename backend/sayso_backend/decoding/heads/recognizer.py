@@ -96,9 +96,6 @@ class HeadRecognizer(ABC):
 
     def _times(self, emissions: Sequence[Emission], seconds: float) -> list[tuple[float, float]]:
         """No token runs into the next, or past the audio."""
-
-        def time(position: int) -> float:
-            return min((position - self.lead_positions) * self.seconds_per_position, seconds)
-
-        starts = [*(time(emission.start) for emission in emissions), seconds]
-        return [(starts[at], min(time(e.end), starts[at + 1])) for at, e in enumerate(emissions)]
+        lead, step = self.lead_positions, self.seconds_per_position
+        starts = [min((e.start - lead) * step, seconds) for e in emissions] + [seconds]
+        return [(starts[at], min((e.end - lead) * step, starts[at + 1])) for at, e in enumerate(emissions)]

@@ -48,3 +48,22 @@ class Detector(silero.Detector):
         given, *changed = (each.ctypes for each in arrays)
         routes.library(route).sayso_silero(ctypes.byref(net[0]), given, len(scores), *changed)
         return scores
+
+
+def boosted(samples: Floats, block: int) -> Floats:
+    """Padded to whole frames, with each block as `silero.Booster` makes it."""
+    blocks = np.concatenate([samples, np.zeros(-len(samples) % block, np.float32)]).reshape(-1, block)
+    blocks *= silero.gain_for(np.abs(blocks).max(axis=1, keepdims=True))
+    return blocks.ravel()[: len(samples) + -len(samples) % silero.FRAME]
+
+
+def boosted_scores(samples: Floats, block: int) -> Floats:
+    """What a new detector makes of them once they are `boosted`. It lets go of the interpreter lock once."""
+    if not (route := routes.chosen()):
+        return Detector()(boosted(samples, block))
+    scores = np.empty(-(-len(samples) // silero.FRAME), np.float32)
+    net, given = _described(), np.ascontiguousarray(samples, np.float32)
+    limits = map(ctypes.c_float, (silero.QUIET_PEAK, silero.MOST_GAIN))
+    kernel = routes.library(route).sayso_silero_boosted
+    kernel(ctypes.byref(net[0]), given.ctypes, len(given), block, *limits, scores.ctypes)
+    return scores

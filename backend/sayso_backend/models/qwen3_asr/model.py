@@ -2,16 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from sayso_backend.capabilities import ModelOptions, Task
 from sayso_backend.decoding.prompted import PromptedDecoder, PromptedRecognizer
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.scheduler.sequences import BatchSequence
-from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
-from sayso_backend.layers.spectrogram import hann_window, mel_power
+from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, SAMPLE_RATE, log_mel
 from sayso_backend.models.qwen3_asr.config import Config
 from sayso_backend.models.qwen3_asr.encoder import Encoder
 from sayso_backend.text.chat import ChatVocabulary
@@ -51,8 +48,7 @@ class Qwen3ASR(PromptedRecognizer):
 
     def mel(self, samples: Floats) -> Floats:
         """`(frames, mels)`"""
-        samples = np.pad(samples, (0, max(0, SHORTEST_SAMPLES - len(samples))))
-        return compressed(mel_power(samples, hann_window(FFT_SIZE), HOP, self._filters)[:-1])
+        return log_mel(samples, self._filters, max(SHORTEST_SAMPLES, len(samples)))
 
     async def encode(self, hold: Hold, samples: Floats) -> Floats:
         mel = await hold.on_host(self.mel, samples)

@@ -25,8 +25,7 @@ from sayso_backend.engine.leases import Hold
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.scheduler.sequences import BatchSequence
 from sayso_backend.errors import InvalidRequest
-from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, HOP, SAMPLE_RATE, compressed
-from sayso_backend.layers.spectrogram import hann_window, power_spectrum
+from sayso_backend.layers.log_mel import FFT_SIZE, FILTERS, SAMPLE_RATE, log_mel
 from sayso_backend.models.whisper.alignment import add_words, token_times
 from sayso_backend.models.whisper.config import (
     SAMPLES_PER_POSITION,
@@ -77,7 +76,7 @@ class Whisper:
             code: LANGUAGE_NAMES.get(code, code) for code in self.vocabulary.languages or ["en"]
         }
         self._file = file
-        self._filters = file.tensor(FILTERS, FFT_SIZE // 2 + 1, config.mels)
+        self._filters = np.array(file.rows(file.tensor(FILTERS, FFT_SIZE // 2 + 1, config.mels)))
         self._fit_window = options.fit_window
         self._partial_drafts = options.partial_drafts is not False
         self._smaller = self._open_smaller(options) if options.companions else None
@@ -94,10 +93,7 @@ class Whisper:
 
     def mel(self, samples: Floats, positions: int) -> Floats:
         """`(2 * positions, mels)` log-mel frames of the samples followed by silence."""
-        padded = np.pad(samples, (0, min(FFT_SIZE, positions * SAMPLES_PER_POSITION - len(samples))))
-        power = power_spectrum(padded, hann_window(FFT_SIZE), HOP)[: 2 * positions]
-        mel = power @ self._file.rows(self._filters).T
-        return compressed(np.pad(mel, ((0, 2 * positions - len(mel)), (0, 0))))
+        return log_mel(samples, self._filters, positions * SAMPLES_PER_POSITION)
 
     async def listen(self, hold: Hold, samples: Floats) -> Heard:
         full = self.config.encoder.positions

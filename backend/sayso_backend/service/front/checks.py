@@ -9,7 +9,7 @@ from sayso_proto.v1 import speech_pb2 as pb
 MAX_ADVICE_CHARS = 20_000  # of a prompt, of keywords, of instructions
 MAX_SAMPLE_SECONDS = 40
 MAX_LEAD_IN_SECONDS = 10
-_PIECE_BYTES = 1 << 17  # handed to the worker at once
+_PIECE_BYTES = 1 << 18  # handed to the worker at once
 
 
 def _within(value: float, low: float, high: float, param: str) -> None:

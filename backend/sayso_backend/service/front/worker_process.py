@@ -12,13 +12,12 @@ from dataclasses import asdict
 
 from sayso_backend.errors import SaysoError, Unavailable
 from sayso_backend.service.front.watchdog import BEATS
-from sayso_backend.service.ipc import HEADER, WINDOW, Job, Kind, Report, WorkerOptions, frame
+from sayso_backend.service.ipc import HEADER, PIPE_BYTES, WINDOW, Job, Kind, Report, WorkerOptions, frame
 from sayso_proto.v1 import speech_pb2 as pb
 
 log = logging.getLogger("sayso.backend")
 
 _START_SECONDS = 90  # on top of --hang-seconds: imports from a cold disk, and finding the device
-_PIPE_BYTES = 1 << 20  # the worker waits for its interpreter lock after each read, so reads should be large
 _ENVIRONMENT = {
     # numpy's threads would spin on the cores that ggml's need.
     "OPENBLAS_NUM_THREADS": "1",
@@ -78,7 +77,7 @@ class WorkerProcess:
         pipe = asyncio.subprocess.PIPE
         try:
             process = await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, pipesize=_PIPE_BYTES, env=_ENVIRONMENT | os.environ
+                *command, stdin=pipe, stdout=pipe, pipesize=PIPE_BYTES, env=_ENVIRONMENT | os.environ
             )
         except OSError as error:
             raise WorkerDied(f"a worker could not be started: {error.strerror}") from None

@@ -15,7 +15,7 @@ from sayso_backend.engine.devices.device import find_device
 from sayso_backend.engine.kernels import routes
 from sayso_backend.engine.runtime import Engine, EngineOptions
 from sayso_backend.errors import SaysoError
-from sayso_backend.service.ipc import HEADER, Kind, WorkerOptions, frame
+from sayso_backend.service.ipc import HEADER, PIPE_BYTES, Kind, WorkerOptions, frame
 from sayso_backend.service.logs import log_to_stderr
 from sayso_backend.service.worker.jobs import RunningJob
 from sayso_backend.service.worker.open_models import OpenModels
@@ -144,7 +144,7 @@ def main() -> None:
         with output:
             output.write(frame(0, Kind.END, fault.to_bytes()))
         sys.exit(1)
-    asyncio.run(worker.serve(os.fdopen(0, "rb")))
+    asyncio.run(worker.serve(os.fdopen(0, "rb", PIPE_BYTES)))
 
 
 if __name__ == "__main__":
