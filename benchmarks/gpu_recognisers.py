@@ -62,12 +62,14 @@ def measure(server, pcm, peer_speed):
             lambda: sum(pool.map(lambda _: transcribe(server, clip), range(CLIENTS))),
             runs=7,
         )
-        print(f"one recording: {ours / peer_speed:.2f} times the peer; clips: {clips / ours:.0%} of that")
-        report(
+        steady = report(
             f"Sayso, {CLIENTS} clients that each send {ROUNDS} clips in turn",
             ROUNDS * CLIENTS * CLIP_SECONDS,
             lambda: sum(pool.map(lambda _: transcribe(server, clip), range(ROUNDS * CLIENTS))),
         )
+        print(f"one recording: {ours / peer_speed:.2f} times the peer")
+        for name, speed in (("at once", clips), ("in turn", steady)):
+            print(f"clips {name}: {speed / ours:.0%} of one recording, {speed / peer_speed:.0%} of the peer")
 
         def short():
             return timed(lambda: transcribe(server, clip[: len(clip) // 2]))[1] * 1000

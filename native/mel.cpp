@@ -117,10 +117,11 @@ EXPORT void sayso_whisper_mel(const Mel& mel, const float* samples, int count, i
 }
 
 // As `layers/fast_conformer.py` has them, for two frames or more.
-EXPORT void sayso_nemo_mel(const Mel& mel, const float* samples, int count, int frames, float* out) {
+EXPORT void sayso_nemo_mel(const Mel& mel, const float* samples, int count, int frames, float* out,
+                           float emphasis) {
     const int half = mel.fft_size / 2;
     std::vector<float> signal(half + count + mel.fft_size);
-    for (int i = 0; i < count; i++) signal[half + i] = samples[i] - (i ? 0.97f * samples[i - 1] : 0);
+    for (int i = 0; i < count; i++) signal[half + i] = samples[i] - (i ? emphasis * samples[i - 1] : 0);
     mel_power(mel, signal, frames, out, [](float power) { return std::log(power + 0x1p-24f); });
 
     auto each_value = [&](auto visit) {

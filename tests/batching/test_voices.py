@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 import pytest
 
-from sayso_backend.decoding import streaming
+from sayso_backend.decoding import generation
 from sayso_backend.decoding.generation import Generator
 from sayso_backend.engine.cache.prefill_cache import PrefillCache
 from sayso_backend.engine.cache.snapshot import Snapshot
@@ -62,6 +62,7 @@ def model(tiny, monkeypatch):
         return is_known
 
     monkeypatch.setattr(Generator, "_read_prompt", cued)
+    monkeypatch.setattr(generation, "_MOST_READING", 64)  # since they wait in their places
     return open_model(tiny())
 
 
@@ -146,17 +147,15 @@ def test_a_crowd_on_a_gpu_keeps_a_new_voice_once_and_then_reads_it_together(mode
     assert min(reused) == 0
 
 
-@pytest.mark.parametrize(("crowd", "first"), [(2, 4), (3, 1)])
-def test_a_crowds_streams_begin_with_several_frames(model, monkeypatch, crowd, first):
+def test_streams_in_company_begin_with_single_frames_and_go_on_to_several(model):
     async def speak(hold):
         take = await model.draft(hold, [5, 6, 7], PLAIN_STYLE, np.random.default_rng(0))
         take.script.limit, take.script.speaker = 12, speakers.pop()
         return [piece.frames async for piece in model.render(hold, take, hurry=True)]
 
-    monkeypatch.setattr(streaming, "_CROWD", crowd)
     speakers = [*abreast(*(Speaker(model, PLAIN_STYLE, 0, 0) for _ in range(3)))]
     for pieces in together(model, [speak] * 3, device="pretend-gpu"):
-        assert (pieces[0], pieces[-1], sum(pieces)) == (first, 4, 12)
+        assert (pieces[0], pieces[-1], sum(pieces)) == (1, 4, 12)
 
 
 def test_graphs_do_not_depend_on_who_is_in_the_batch(model, alone, batches, monkeypatch):

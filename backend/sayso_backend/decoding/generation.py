@@ -29,7 +29,8 @@ from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.transformer import Cached, Transformer
 
 _CPU_PREFILL, _GPU_PREFILL = 64, 256  # positions of one prompt in one graph
-_MOST_READING = 10  # prompts at once, so that a crowd's first streams need not wait for its last
+# Prompts between two steps. More would leave the streams that are playing with a gap.
+_MOST_READING = 3
 _ABREAST_STEP = 16
 _USUAL_ROWS = 512  # that a segment reserves, at most
 

@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 MOST_FRAMES = 8  # in one chunk; chunks are powers of two, so that a few graphs serve them all
 _SHARED_FRAMES = 4  # in a chunk of a stream that has company on a GPU
-_CROWD = 24  # with more streams, newcomers' prompts can hold up a step for longer than a frame lasts
 QUIET_LEVEL = 0.003  # root mean square of a frame: -50 dB
 QUIET_SECONDS = 3.0  # a voice that is quiet for this long has run away
 
@@ -74,9 +73,10 @@ class Streamer:
         async with hold.lease_together(*self.generator.targets) as (lease, *_):
             await self.generator.warm_up(lease)
         codes = np.zeros((MOST_FRAMES, self.decoder.codebook_count), np.int32)
+        rows = self.decoder.pool.text.least  # more than a lone stream's pool has free
         async with hold.lease(self.decoder.pool, "decode") as lease:
-            for count in (1, _SHARED_FRAMES):
-                await self.scheduler.warm_up(lease, self.decoding, [codes[:count]], 256)
+            for count in (1, 2, _SHARED_FRAMES):
+                await self.scheduler.warm_up(lease, self.decoding, [codes[:count]], rows)
             async with self.stream(lease) as stream:
                 await stream.sequence.feed(self.skimming, codes)
                 for shift in range(MOST_FRAMES.bit_length()):
@@ -167,7 +167,6 @@ class Stream:
 
         In company a stream decodes single frames, so that one graph takes all the streams. On a GPU it goes
         over to a few at a time once its listener has enough in hand, which saves the host most of its work.
-        In a crowd it begins so, since one frame in hand would run out.
         """
         sent, waiting = 0 if hurry else 4 * MOST_FRAMES, []
         async with aclosing(self._made_ahead(frames)) as made:
@@ -187,8 +186,7 @@ class Stream:
         if not self._has_company:
             return _chunk_size(sent // 2)
         on_gpu = not self._lease.group.placement.device.is_cpu
-        is_crowded = self._streamer.decoder.pool.reservations > _CROWD
-        return _SHARED_FRAMES if on_gpu and (is_crowded or sent >= 2 * _SHARED_FRAMES) else 1
+        return _SHARED_FRAMES if on_gpu and sent >= 2 * _SHARED_FRAMES else 1
 
     async def _made_ahead(self, frames: AsyncIterator[Array]) -> AsyncGenerator[Array]:
         """In company, or with the codec on another device, the next frames are made meanwhile."""

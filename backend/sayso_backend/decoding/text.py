@@ -145,7 +145,9 @@ class TextDecoder(ABC):
         speculation, ahead = Speculation(feed, drafter, self._draft_tokens, rules.limit - 1), deque[Choice]()
         strides = self._strides.pay and not (drafter or rules.temperature)
         after = stride_after if strides else speculation.after
-        return await write_text(first, after, speculation, rules.ends, rules.limit, rules.gives_up)
+        text = await write_text(first, after, speculation, rules.ends, rules.limit, rules.gives_up)
+        await sequence.lease.hold.file_in()
+        return text
 
     def _inputs(self, positions: Array, tokens: Array, states: Array, *noise: Array) -> Sequence[Array]:
         return self.embed(tokens, positions), *noise, *self.bans(states)

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 from sayso_backend.engine.compute.arena import Arena, PlainArena
 from sayso_backend.engine.devices.cores import usable_cores
 from sayso_backend.engine.dtypes import Array
-from sayso_backend.engine.graph import Function, Graph
+from sayso_backend.engine.graph import Function, Graph, cache_key
 from sayso_backend.engine.group import Slot, StatePool, WeightGroup
 from sayso_backend.engine.memory import Block
 from sayso_backend.engine.scheduler.policy import LONG_SECONDS, Holder, Presence
@@ -127,6 +127,10 @@ class Hold:
         threads = _LONG_WORK if self.holder.is_long else None
         return await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
 
+    async def file_in(self) -> None:
+        """After a batch, which wakes all of its callers at once. See `Residency.file_in`."""
+        await self.engine.file_in(is_long=self.holder.is_long)
+
     def finish(self, group: WeightGroup) -> None:
         """The request has no more work for this group."""
         self.engine.policy.let_go(self.holder, [group, *group.slots])
@@ -205,7 +209,12 @@ class Lease(Generic[S]):
             return graph.results()
 
     async def run_each(self, function: Function, *calls: Sequence[Any]) -> list[list[Array]]:
-        """`run` with each set of arguments. A CPU takes two at once, so they should be of a size."""
+        """`run` with each set of arguments. A CPU takes two at once, so they should be of a size.
+
+        On a GPU's stream of its own, calls of one graph follow each other without waiting for the loop.
+        """
+        if self._overlaps() and len({cache_key(function, arguments) for arguments in calls}) == 1:
+            return await self._each_aside(function, calls)
         if len(calls) != 2 or (twin := self.group.twin) is None:
             return [await self.run(function, *arguments) for arguments in calls]
         await self.hold.pause()
@@ -220,10 +229,20 @@ class Lease(Generic[S]):
         self, function: Function, *arguments: Any, urgent: bool = False, optional: bool = False
     ) -> list[Array]:
         """Like `run`, but on another thread, while the loop runs the graphs of other groups."""
+        return (await self._each_aside(function, [arguments], urgent=urgent, optional=optional))[0]
+
+    async def _each_aside(
+        self,
+        function: Function,
+        calls: Sequence[Sequence[Any]],
+        *,
+        urgent: bool = False,
+        optional: bool = False,
+    ) -> list[list[Array]]:
         async with self.exclusive(urgent):
-            graph, arena = self._laid_out(function, arguments, optional=optional)
+            graph, arena = self._laid_out(function, calls[0], optional=optional)
             assert isinstance(arena, PlainArena)
-            await outlast(work := asyncio.wrap_future(arena.compute_aside(graph, arguments)))
+            await outlast(work := asyncio.wrap_future(arena.compute_aside(graph, *calls)))
             return work.result()
 
     @asynccontextmanager

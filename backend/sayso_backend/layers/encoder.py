@@ -121,7 +121,8 @@ class Encoder:
         return (np.hstack([*kept, x]) if kept else x)[:count]
 
     def batched_length(self, count: int) -> int:
-        return bucket(math.ceil(count / self.factor) + max(1, self.gap), _BATCH_STEP) * self.factor
+        positions = math.ceil(count / self.factor) + max(1, self.gap)
+        return bucket(positions, _BATCH_STEP // (2 if positions <= 3 * _BATCH_STEP else 1)) * self.factor
 
     def whole(self, graph: Graph, x: Tensor, present: Tensor) -> Tensor:
         """Every stage, in a graph of sequences that are each padded to a `batched_length`."""

@@ -17,6 +17,7 @@ from sayso_backend.engine.leases import Lease, NoRoom
 from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.engine.tensor import Tensor
+from sayso_backend.layers import features
 from sayso_backend.layers.conformer import ConformerBlock, Shape
 from sayso_backend.layers.encoder import BATCH_POSITIONS, Encoder, Stage, shares_graphs
 from sayso_backend.layers.features import SAMPLE_RATE, MelSpectrum, emphasised, standardised
@@ -70,7 +71,7 @@ def log_mel(
     frames, spectrum = max(2, len(samples) // HOP), _spectrum(mels)
     filters = spectrum.filters if filters is None else filters
     window = spectrum.window if window is None else window
-    if (mel := nemo_mel(samples, frames, window, HOP, filters)) is not None:
+    if (mel := nemo_mel(samples, frames, window, HOP, filters, features.PRE_EMPHASIS)) is not None:
         return mel
     signal = np.pad(emphasised(samples), (FFT_SIZE // 2, FFT_SIZE))
     return standardised(log_power(signal, mels, filters, window)[:frames])

@@ -29,7 +29,7 @@ log = logging.getLogger("sayso.request")
 
 # Silence after each kind of ending, at speed 1.
 PAUSE_SECONDS = {"clause": 0.05, "sentence": 0.2, "paragraph": 0.7}
-_BATCHES_AT_ONCE = 3
+_BATCHES_AT_ONCE = 4
 
 Pieces = AsyncIterator[pb.SynthesizeStreamRequest]
 

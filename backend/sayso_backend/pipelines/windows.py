@@ -114,7 +114,7 @@ def _runs(flags: Array) -> Array:
     """`(n, 2)`: the start and end of each run of True."""
     bounded = np.zeros(len(flags) + 2, bool)
     bounded[1:-1] = flags
-    return (bounded[1:] != bounded[:-1]).nonzero()[0].reshape(-1, 2)
+    return np.flatnonzero(bounded[1:] != bounded[:-1]).reshape(-1, 2)
 
 
 def _quietest(levels: Array, start: int, end: int) -> int:

@@ -47,7 +47,9 @@ class HeadRecognizer(ABC):
         return Heard(await self.encode(hold, samples), len(samples) / self.sample_rate)
 
     async def write(self, hold: Hold, heard: Heard, task: Task, previous: Transcript | None) -> Transcript:
-        return self.transcript(await self.decode(hold, heard.audio, task), heard.seconds, task)
+        decoded = await self.decode(hold, heard.audio, task)
+        await hold.file_in()
+        return self.transcript(decoded, heard.seconds, task)
 
     async def decode(self, hold: Hold, audio: Floats, task: Task, after: Decoded | None = None) -> Decoded:
         """With `after`, the audio follows on from that result's, and this one covers both."""

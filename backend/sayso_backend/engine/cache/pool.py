@@ -60,9 +60,21 @@ class KVPool(Slot[None]):
         self.reservations = 0  # requests that have rows here
         group.shared.append(self)
 
+    @property
+    def has_two_sizes(self) -> bool:
+        """A codec's pool is small. On a GPU it is sized and read for one stream or for all, so that every
+        graph of a crowd can be built ahead."""
+        return bool(self.states.tensors) and not self.placement.device.is_cpu
+
     def place(self, placement: Placement) -> None:
         super().place(placement)
         self.size = self._bytes([region.least for region in self.regions])
+
+    def windows(self, text_end: int, state_end: int) -> tuple[int, int]:
+        """The rows of text and of state for a graph to read."""
+        if self.has_two_sizes and (text_end > self.text.least or state_end > self.states.least):
+            return self.text.capacity, self.states.capacity
+        return self.text.window(text_end), self.states.window(state_end)
 
     async def load(self, uploader: Uploader) -> None:
         self._released = asyncio.Event()
@@ -113,6 +125,9 @@ class KVPool(Slot[None]):
             max(need, min(2 * rows, self.placement.parallel * region.least)) if need > rows else rows
             for region, need, rows in zip(self.regions, needs, now, strict=True)
         ]
+        if self.has_two_sizes and any(need > r.least for r, need in zip(self.regions, needs, strict=True)):
+            full = (r.shape.rows_for(self.placement.parallel * r.shape.longest) for r in self.regions)
+            doubled = list(map(max, full, least))
         async with lease.exclusive(urgent=True):
             if self._resize(lease, doubled) or self._resize(lease, least):
                 return True

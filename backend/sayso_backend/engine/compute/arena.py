@@ -141,16 +141,16 @@ class PlainArena(Arena):
             self._run(self.device.backend, ctypes.byref(part))
             yield
 
-    def compute_aside(self, graph: Graph, arguments: Sequence[Any]) -> Future[list[Array]]:
-        """Feed and run a graph on another thread, with a backend of its own: one serves one at a time."""
+    def compute_aside(self, graph: Graph, *calls: Sequence[Any]) -> Future[list[list[Array]]]:
+        """Run a graph with each set of arguments, on another thread. A backend serves only one thread."""
         thread, device = self.aside = self.aside or (ThreadPoolExecutor(1), _another(self.device))
 
-        def compute() -> list[Array]:
+        def compute(arguments: Sequence[Any]) -> list[Array]:
             graph.feed(arguments, None if device.is_cpu else device.backend)
             self._run_whole(device.backend, graph)
             return graph.results()
 
-        return thread.submit(compute)
+        return thread.submit(lambda: list(map(compute, calls)))
 
     def close(self) -> None:
         if self.aside:

@@ -22,14 +22,23 @@ def whisper_mel(samples: Floats, length: int, window: Floats, hop: int, filters:
     return _run("sayso_whisper_mel", samples, length, length // hop, window, hop, filters)
 
 
-def nemo_mel(samples: Floats, frames: int, window: Floats, hop: int, filters: Floats) -> Floats | None:
+def nemo_mel(
+    samples: Floats, frames: int, window: Floats, hop: int, filters: Floats, emphasis: float
+) -> Floats | None:
     if not 2 <= frames <= len(samples) // hop:
         return None
-    return _run("sayso_nemo_mel", samples, frames, frames, window, hop, filters)
+    return _run("sayso_nemo_mel", samples, frames, frames, window, hop, filters, emphasis)
 
 
 def _run(
-    name: str, samples: Floats, extent: int, frames: int, window: Floats, hop: int, filters: Floats
+    name: str,
+    samples: Floats,
+    extent: int,
+    frames: int,
+    window: Floats,
+    hop: int,
+    filters: Floats,
+    *more: float,
 ) -> Floats | None:
     fft_size = 2 * (filters.shape[1] - 1)
     if not (route := routes.chosen()) or len(window) > fft_size:
@@ -38,5 +47,7 @@ def _run(
     mel = _Mel(window.ctypes.data, filters.ctypes.data, fft_size, len(window), hop, len(filters))
     features = np.empty((frames, len(filters)), np.float32)
     kernel = getattr(routes.library(route), name)
-    kernel(ctypes.byref(mel), samples.ctypes, len(samples), extent, features.ctypes)
+    kernel(
+        ctypes.byref(mel), samples.ctypes, len(samples), extent, features.ctypes, *map(ctypes.c_float, more)
+    )
     return features

@@ -1,8 +1,8 @@
 """Continuous batching: calls that are waiting at the same time run as one.
 
 A batch wakes all of its callers at once, so those who call again straight away are together in the next.
-Others who are expected get a few rounds of the event loop to arrive. No clock is involved, and the device
-never idles for company.
+Others who are expected get a few rounds of the event loop to arrive. The device never idles for company: no
+clock is waited for, and a GPU does not wait through rounds that other work has made long.
 
 A batch that fills a GPU for many milliseconds slows every other stream, so it gives way to short requests.
 """
@@ -24,7 +24,7 @@ log = logging.getLogger("sayso.engine")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-_GATHER_ROUNDS = 12
+_GATHER_ROUNDS, _BUSY_GATHER_ROUNDS, _BUSY_SECONDS = 12, 2, 0.003
 _WAY_GIVEN, _POLL_SECONDS = 3, 0.002  # times as long as its last batch took
 
 
@@ -46,6 +46,7 @@ class Batcher(Generic[Item, Result]):
 
     A batch for which it raises NoRoom is halved. After any other fault each item is tried alone, so that
     only the one at fault fails, unless `run` is not `repeatable`. `expected` counts those who may soon call.
+    Of so many calls that could go together, `takes` says how many do; the others wait for the next batch.
     """
 
     def __init__(
@@ -55,11 +56,13 @@ class Batcher(Generic[Item, Result]):
         *,
         repeatable: bool = True,
         gives_way: bool = False,
+        takes: Callable[[int], int] = lambda count: count,
     ) -> None:
         self._run = run
         self._expected = expected
         self._repeatable = repeatable
         self._gives_way = gives_way
+        self._takes = takes
         self._waiting: list[_Call[Item, Result]] = []
         self._running: list[_Call[Item, Result]] = []
         self._finished: asyncio.Future[None]  # with the running batch
@@ -114,8 +117,12 @@ class Batcher(Generic[Item, Result]):
 
     async def _gather(self, most: dict[Hashable, int], short_first: bool) -> list[_Call[Item, Result]]:
         """The oldest call, or the oldest short one; then others of its kind, the short ones first."""
-        for _ in range(_GATHER_ROUNDS):
+        busy_from = time.monotonic() + _BUSY_SECONDS
+        for rounds in range(_GATHER_ROUNDS):
             if not 0 < len(self._waiting) < self._expected():
+                break
+            on_gpu = not self._waiting[0].lease.hold.engine.device.is_cpu
+            if on_gpu and rounds >= _BUSY_GATHER_ROUNDS and time.monotonic() > busy_from:
                 break
             await asyncio.sleep(0)
         self._waiting = [call for call in self._waiting if not call.result.done()]
@@ -124,7 +131,8 @@ class Batcher(Generic[Item, Result]):
         first = min(self._waiting, key=lambda call: short_first and call.is_long)
         others = [call for call in self._waiting if call.kind == first.kind and call is not first]
         line = [first, *sorted(others, key=lambda call: call.is_long)][: most.get(first.kind)]
-        del line[max(1, sum(total < 1.001 for total in accumulate(call.share for call in line))) :]
+        fitting = max(1, sum(total < 1.001 for total in accumulate(call.share for call in line)))
+        del line[self._takes(fitting) :]
         taken = set(line)
         self._waiting = [call for call in self._waiting if call not in taken]
         return line

@@ -12,6 +12,7 @@ Whoever has had the least service goes first, so short requests pass long ones, 
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, auto
@@ -103,6 +104,7 @@ class Policy(Generic[B]):
         self.holders: list[Holder[B]] = []
         self.waiting: list[Turn[B]] = []
         self.granted: list[Turn[B]] = []
+        self._leases: Counter[B] = Counter()  # the granted turns that have each block
         self._first_in_line: tuple[Turn[B], float] | None = None
 
     @property
@@ -114,7 +116,7 @@ class Policy(Generic[B]):
         return self.budget - sum(block.size for block in self.pinned.difference(blocks))
 
     def is_leased(self, block: B) -> bool:
-        return any(block in turn.blocks for turn in self.granted)
+        return self._leases[block] > 0
 
     def is_held(self, block: B) -> bool:
         return any(block in holder.held for holder in self.holders)
@@ -163,6 +165,7 @@ class Policy(Generic[B]):
             self.waiting.remove(turn)
         elif turn in self.granted:
             self.granted.remove(turn)
+            self._leases -= Counter(turn.blocks)
             turn.holder.served += now - turn.began
             for block in turn.blocks:
                 block.last_used = now
@@ -208,7 +211,8 @@ class Policy(Generic[B]):
                 plan.refuse.append(turn)
         while self._grant_one(now, plan):
             pass
-        for block in [block for block in self.present if self._expiry(block) <= now]:
+        unused = [block for block in self.present if block.last_used + self.keep_warm <= now]
+        for block in [block for block in unused if self._expiry(block) <= now]:
             self._shrink(block, plan) if block in self.pinned else self._evict(block, plan)
         return plan
 
@@ -241,14 +245,15 @@ class Policy(Generic[B]):
                 turn.began = now
                 self.waiting.remove(turn)
                 self.granted.append(turn)
+                self._leases.update(turn.blocks)
                 plan.grant.append(turn)
                 return True
         return False
 
     def _line(self) -> list[Turn[B]]:
         """The waiting turns, in order. Of three places or more, long requests leave one to short ones."""
-        long_turns = sum(turn.holder.is_long for turn in self.granted)
-        takes_long = self.parallel < 3 or long_turns < self.parallel - 1
+        most = self.parallel if self.parallel < 3 else self.parallel - 1
+        takes_long = len(self.granted) < most or sum(turn.holder.is_long for turn in self.granted) < most
         line = [turn for turn in self.waiting if takes_long or not turn.holder.is_long]
         return sorted(line, key=lambda turn: turn.rank)
 

@@ -25,6 +25,7 @@ Loading = asyncio.Task[Exception | None]
 
 # What a running GPU backend takes beside our buffers: cuBLAS's workspace, captured graphs, rounding.
 BACKEND_BYTES = 80 << 20
+_GAP_SECONDS = 0.005
 
 
 class Residency:
@@ -35,6 +36,7 @@ class Residency:
         self.host = cpu(device.threads)  # runs what is kept off the device, outside the budget
         self.policy = policy
         self.locks: defaultdict[WeightGroup, PriorityLock] = defaultdict(PriorityLock)  # on compute buffers
+        self._lines = {is_long: asyncio.Lock() for is_long in (False, True)}
         self._on_change = on_change
         self._uploader = Uploader(device)
         self._loading: dict[Block, Loading] = {}
@@ -70,6 +72,14 @@ class Residency:
             del self._turns[turn]
             self.policy.end(turn, time.monotonic())
             self.settle()
+
+    async def file_in(self, *, is_long: bool = False) -> None:
+        """Before some milliseconds of Python that a crowd may reach at once. Beside a GPU they go on one by
+        one, so that the loop feeds it between them. A long request's leave short ones most of the time."""
+        if not self.device.is_cpu:
+            async with self._lines[is_long]:
+                gives_way = is_long and self.policy.has_short_work(time.monotonic())
+                await asyncio.sleep(_GAP_SECONDS if gives_way else 0)
 
     def borrow(self, block: Block, more: int) -> bool:
         """Whether a leased block may take so many more bytes. What runs on the host is outside the budget."""

@@ -29,12 +29,15 @@ from sayso_backend.errors import DeviceError, ModelFileError
 # From the encoder's output, each layer's keys and values for cross-attention.
 Project: TypeAlias = Callable[[Tensor], Iterable[tuple[Tensor, Tensor]]]
 
+_MOST_HEARD = 8  # windows between two steps
+
 
 class Scheduler:
     def __init__(self, pool: KVPool) -> None:
         self.pool = pool
         # A step that changes a sequence's state cannot be taken again.
         self._batcher = Batcher(self._run, lambda: pool.reservations, repeatable=not pool.states.tensors)
+        self._hearer = Batcher(self._hear_each)
 
     def expect(self, step: Step, *inputs: Array) -> None:
         """Name a step of one sequence at its largest."""
@@ -62,14 +65,15 @@ class Scheduler:
         build and slow to run, so it gets only a lone sequence's."""
         placement, count = self.pool.placement, len(inputs[0])
         most_calls = min(placement.parallel, step.most(False) // count)
+        is_fixed = self.pool.has_two_sizes
         widths = {1, *(padded(self.pool, step, n * count) // count for n in range(1, most_calls + 1))}
         with suppress(DeviceError):  # the budget has no room for more
             for width in [1] if placement.device.is_cpu else sorted(widths):
-                most = max(width, placement.parallel * step.is_prefill) * rows_each
+                most = max(1 if is_fixed else width, placement.parallel * step.is_prefill) * rows_each
                 async with self.pool.reserve(lease, most, 0) as (text, _, state):
                     least = 0 if step.is_prefill else most // 16
                     ends = {self.pool.text.window(end) for end in range(least + count + 1, most, 128)}
-                    for end in sorted(ends):
+                    for end in [most + 1] if is_fixed else sorted(ends):
                         rows = text.reserved[: end - 1][-count:]
                         feed = Feed(0, rows, NO_PAGES, 0, state.reserved, inputs)
                         await self._run(lease, [(step, feed)] * width)
@@ -106,6 +110,17 @@ class Scheduler:
             raise
         return outputs
 
+    async def hear(self, lease: Lease[Any], project: Project, rows: Array, audio: Array) -> None:
+        """On a GPU, windows that are ready together all go between two steps, and not one after each."""
+        if self.pool.placement.device.is_cpu:
+            await self._hear_each(lease, [(project, rows, audio)])
+        else:
+            await self._hearer.submit(lease, (project, rows, audio), audio.shape, 1 / _MOST_HEARD)
+
+    async def _hear_each(self, lease: Lease[Any], calls: list[tuple[Project, Array, Array]]) -> list[Any]:
+        window = self.pool.audio.window(max(int(rows[-1]) for _, rows, _ in calls) + 1)
+        return await lease.run_each(self._remember, *((project, window, *rest) for project, *rest in calls))
+
     def _remember(self, graph: Graph, project: Project, window: int, rows: Tensor, audio: Tensor) -> None:
         for layer, both in enumerate(project(audio.cast(DType.F32))):
             for index, values in enumerate(both, 2 * layer):
@@ -138,11 +153,10 @@ class BatchSequence:
 
     async def hear(self, project: Project, audio: Array, heard: int | None = None) -> None:
         """Fill its rows for cross-attention. Beyond `heard` positions, `audio` is padding."""
-        scheduler, region = self.scheduler, self.audio.region
         self.lease.group.check_numbers(audio[:, 0])
-        self.audio.extend(region.shape.pages_for(len(audio)))
+        self.audio.extend(self.audio.region.shape.pages_for(len(audio)))
         self.heard, rows = heard or len(audio), self.audio_rows[: len(audio)]
-        await self.lease.run(scheduler._remember, project, region.window(int(rows[-1]) + 1), rows, audio)
+        await self.scheduler.hear(self.lease, project, rows, audio)
 
     async def feed(self, step: Step, *inputs: Array) -> list[Array]:
         """Take a step over further positions. Inputs and outputs have a row for each."""

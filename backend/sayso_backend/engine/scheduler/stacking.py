@@ -21,23 +21,28 @@ class Stacker:
     def __init__(self, function: Function, most_length: int) -> None:
         self._function = function
         self._most_length = most_length
-        self._batcher = Batcher(self._run, gives_way=True)
+        self._batcher = Batcher(self._run, gives_way=True, takes=_worth_padding)
 
     async def run(self, lease: Lease[Any], *inputs: Array, optional: bool = False) -> Array:
         """An `optional` call raises NoRoom if the budget has no room for it even alone."""
         if lease.group.placement.device.is_cpu or lease.group.is_split:
             return (await lease.run(self._function, *inputs))[0]
         kind = tuple(each.shape for each in inputs)
-        return await self._batcher.submit(lease, (inputs, optional), kind, len(inputs[0]) / self._most_length)
+        most = 1 << max(1, self._most_length // len(inputs[0])).bit_length() - 1
+        return await self._batcher.submit(lease, (inputs, optional), kind, 1 / most)
 
     async def _run(self, lease: Lease[Any], calls: list[tuple[Sequence[Array], bool]]) -> list[Array]:
-        """In powers of two, so that a few graphs serve every count."""
-        results: list[Array] = []
-        while left := calls[len(results) :]:
-            count = 1 << (len(left).bit_length() - 1)
-            parts = zip(*(inputs for inputs, _ in left[:count]), strict=True)
-            (joined,) = await lease.run(
-                self._function, *map(np.stack, parts), optional=count > 1 or left[0][1]
-            )
-            results += np.split(joined, count)
-        return results
+        width = _width(len(calls))
+        parts = zip(*(inputs for inputs, _ in calls + calls[-1:] * (width - len(calls))), strict=True)
+        (joined,) = await lease.run(self._function, *map(np.stack, parts), optional=width > 1 or calls[0][1])
+        return np.split(joined, width)[: len(calls)]
+
+
+def _width(count: int) -> int:
+    """A power of two, so that a few graphs serve every count."""
+    return 1 << (count - 1).bit_length()
+
+
+def _worth_padding(count: int) -> int:
+    """All of them if at most a quarter of the graph would be padding, and otherwise a full graph's worth."""
+    return count if 4 * count >= 3 * _width(count) else _width(count) // 2

@@ -52,7 +52,9 @@ def assemble(pool: KVPool, step: Step, feeds: Sequence[Feed], last_row: int = 0)
     counts = [len(feed.inputs[0]) for feed in feeds]
     total, each = sum(counts), counts[0] if pool.states.tensors else 1
     size = padded(pool, step, total // each) * each
-    window = pool.text.window(max(last_row, *(int(feed.rows.max()) for feed in feeds)) + 1)
+    states = np.concatenate([feed.state for feed in feeds])
+    last_row = max(last_row, int(np.concatenate([feed.rows for feed in feeds]).max()))
+    window, state_window = pool.windows(last_row + 1, int(states.max(initial=0)) + 1)
     seen, columns = _gathered(pool, step, feeds, window)
     positions, rows = np.zeros(size, np.int32), np.zeros(size, np.int32)
     mask = np.full((size, window if seen is None else len(seen)), -np.inf, np.float16)
@@ -77,8 +79,8 @@ def assemble(pool: KVPool, step: Step, feeds: Sequence[Feed], last_row: int = 0)
             heard=np.repeat(_heard(pool, feeds), [*counts[:-1], counts[-1] + size - total], 0)
         )
     if pool.states.tensors:
-        states = np.pad(np.concatenate([feed.state for feed in feeds]), (0, size // each - len(feeds)))
-        batch = batch._replace(states=states, state_window=pool.states.window(int(states.max()) + 1))
+        states = np.pad(states, (0, size // each - len(feeds)))
+        batch = batch._replace(states=states, state_window=state_window)
     inputs = (
         np.concatenate([*parts, *[parts[-1][-1:]] * (size - total)]) if size > counts[0] else parts[0]
         for parts in zip(*(feed.inputs for feed in feeds), strict=True)

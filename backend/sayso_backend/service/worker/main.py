@@ -87,6 +87,7 @@ class Worker:
         self._tidier.note_work_ended()
 
     async def _run(self, job: RunningJob) -> None:
+        await self._engine.file_in()
         async with AsyncExitStack() as used:
             await job.run(self._engine, lambda each: used.enter_async_context(self._models.use(each)))
 
