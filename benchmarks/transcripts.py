@@ -2,6 +2,8 @@
 
 import argparse
 import io
+import os
+import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
@@ -209,6 +211,11 @@ def upload(options, server):
                 pass
 
     yield f"FFmpeg's decoder alone: {3600 / _timed(decode_alone)[1]:.0f} times real time"
+    before = os.times()
+    command = "ffmpeg", "-v", "error", "-i", "-", "-ac", "1", "-ar", "16000", "-f", "s16le", "-y", os.devnull
+    subprocess.run(command, input=hour, check=True)
+    spent = sum(os.times()[2:4]) - sum(before[2:4])
+    yield f"the ffmpeg program, which also mixes and resamples: {3600 / spent:.0f} times real time"
     with (
         tempfile.TemporaryDirectory() as folder,
         scripted_backend(port, folder),

@@ -53,6 +53,13 @@ struct BlockCall {
     float epsilon, base, gain;
 };
 
+// `x` has both directions' gates at each position, in ONNX's order. The recurrent matrices are F16, and a
+// sequence is where its row of `shares` is above zero. The width is a multiple of 64, up to 512.
+struct BiLstmCall {
+    View y, x, matrices, shares;
+    int32_t width, length, sequences;
+};
+
 // A view with its address, as a kernel takes it.
 struct Rows {
     char* data;
@@ -101,6 +108,8 @@ struct Eight {
         *reinterpret_cast<uint4*>(to) = halves;
     }
 };
+
+__device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
 
 // Over each run of so many neighbouring lanes.
 template <int LANES>

@@ -12,8 +12,6 @@ struct Steps {
     int width, length;
 };
 
-__device__ float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
-
 __device__ float activate(Activation activation, float x, float slope) {
     switch (activation) {
         case Activation::LEAKY_RELU: return x > 0 ? x : x * slope;

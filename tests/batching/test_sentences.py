@@ -1,6 +1,7 @@
 """On a GPU, a long text's sentences share the graphs of Piper and Kokoro."""
 
 import asyncio
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.kernels.cuda import library
 from sayso_backend.layers import ragged
 from sayso_backend.models.kokoro.config import FRAME_SAMPLES
 from sayso_backend.models.kokoro.signal import spectrum, waveform
@@ -17,6 +19,7 @@ from sayso_backend.pipelines.synthesis import Synthesis
 from sayso_backend.pipelines.warm_up import warm_up
 from sayso_proto.v1 import speech_pb2 as pb
 from tests.batching.support import serve, together
+from tests.kernels.cuda_stand_in import Library, PretendCuda
 from tests.support.engines import PLAIN_STYLE, distance, open_model, run
 from tests.support.kokoro import VOICE, voices_folder
 from tests.support.random_voices import write_piper
@@ -131,12 +134,16 @@ def kokoro_errors(model, styles, device):
     ]
 
 
-def test_kokoro_gives_each_sentence_of_a_batch_what_it_gets_on_a_cpu(kokoro_home, batches):
+@pytest.mark.parametrize("has_cuda_kernels", [False, True])
+def test_kokoro_gives_each_sentence_of_a_batch_what_it_gets_on_a_cpu(
+    kokoro_home, batches, monkeypatch, has_cuda_kernels
+):
+    monkeypatch.setattr(library, "library", cache(Library))
     model = open_model(kokoro_home / "models" / "kokoro.auto.gguf")
     styles = {
         phonemes: read_voice(voices_folder() / f"{voice}.bin")[len(phonemes)]
         for phonemes, voice in (("nˈO.", VOICE), ("ɡˌO ˈɑn!", "am_michael"))
     }
-    for errors in kokoro_errors(model, styles, "pretend-gpu"):
+    for errors in kokoro_errors(model, styles, PretendCuda() if has_cuda_kernels else "pretend-gpu"):
         assert max(errors.values()) < 0.01, errors
     assert batches[-1] == 2

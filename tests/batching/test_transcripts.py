@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from sayso_backend.decoding.text import Rules
+from sayso_backend.engine.compute.arena import PlainArena
 from sayso_backend.engine.scheduler.strides import Strides
 from tests.batching.support import assert_same_logits, serve, together, until
 from tests.support.conversions import exact_whisper
@@ -65,6 +66,20 @@ def test_batched_equals_alone_as_requests_join_finish_and_are_cancelled(model, b
         assert ours.timeline.steps_shared
     assert len(doomed.logits) < 10
     assert {2, 3} <= set(batches)
+
+
+def test_windows_that_a_gpu_hears_together_keep_their_own_audio(model, monkeypatch):
+    cases = [(seed, 384, 6) for seed in range(3)]
+    alone, batched = ([Reader(model, *case) for case in cases] for _ in range(2))
+    together(model, alone, device="pretend-gpu", parallel=1)
+    calls, compute = [], PlainArena.compute_aside
+    monkeypatch.setattr(
+        PlainArena, "compute_aside", lambda *given: calls.append(len(given) - 2) or compute(*given)
+    )
+    assert together(model, batched, device="pretend-gpu") == [None] * 3
+    for ours, own in zip(batched, alone, strict=True):
+        assert_same_logits(ours.logits, own.logits)
+    assert max(calls) == 3
 
 
 def test_the_pool_holds_the_rows_of_those_who_run_and_not_of_the_queue(model):

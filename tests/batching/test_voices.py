@@ -1,6 +1,7 @@
 """Qwen3-TTS in a batch, against each request alone."""
 
 import asyncio
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -222,7 +223,22 @@ def test_a_warmed_up_model_traces_no_step_for_a_crowd_and_keeps_nothing_borrowed
         await asyncio.gather(*map(start, abreast(*(Speaker(model, PLAIN_STYLE, n, 4) for n in range(3)))))
 
     serve(model, work, device="pretend-gpu", parallel=4, keep_warm=30)
-    assert not {as_one_graph, model.talker.prefill} & set(traced)
+    assert not {as_one_graph, model.talker.prefill, model.decoder.decode} & set(traced)
+
+
+def test_playing_streams_take_a_step_after_every_few_prompts_of_a_crowd(tiny, monkeypatch):
+    model, steps = open_model(tiny()), []
+    run = (batcher := model.streamer.generator.scheduler._batcher)._run
+
+    def noted(lease, items):
+        steps.append(len(items) * items[0][0].is_prefill)
+        return run(lease, items)
+
+    monkeypatch.setattr(batcher, "_run", noted)
+    speakers = [Speaker(model, PLAIN_STYLE, seed, 8) for seed in range(12)]
+    assert together(model, speakers, device="pretend-gpu", parallel=12) == [None] * 12
+    between_steps = [sum(prompts) for is_read, prompts in groupby(steps, bool) if is_read]
+    assert (sum(between_steps), max(between_steps)) == (12, 3)
 
 
 def test_a_burst_of_new_prompts_leaves_one_in_repeated_use():

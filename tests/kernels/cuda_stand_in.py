@@ -142,6 +142,21 @@ def block(call):
     )
 
 
+def bilstm(call):
+    width, length = call.width, call.length
+    x = array(call.x, np.float32, 8 * width, length).reshape(length, 2, 4, width)
+    matrices = array(call.matrices, np.float16, 8 * width * width).reshape(2, 4, width, width)
+    y = array(call.y, np.float32, 2 * width, length)
+    y[:] = 0
+    for (shares,) in array(call.shares, np.float32, length, 1, call.sequences):
+        for backward, matrix in enumerate(matrices.astype(np.float32)):
+            hidden = cell = np.zeros(width, np.float32)
+            for position in np.flatnonzero(shares)[:: -1 if backward else 1]:
+                admit, show, keep, news = x[position, backward] + matrix @ hidden
+                cell = cell * sigmoid(keep) + np.tanh(news) * sigmoid(admit)
+                y[position].reshape(2, width)[backward] = hidden = np.tanh(cell) * sigmoid(show)
+
+
 class Library:
     def __init__(self):
         self._kernels = {}
@@ -150,6 +165,7 @@ class Library:
             ("widen", widen, structures.WidenCall),
             ("multiply", multiply, structures.MultiplyCall),
             ("block", block, structures.BlockCall),
+            ("bilstm", bilstm, structures.BiLstmCall),
             ("visible", visible, structures.VisibleCall),
             ("attention", attention, structures.AttendCall),
             ("pooled_attention", attention, structures.AttendCall),

@@ -1,16 +1,24 @@
 """The CUDA kernels against the plain graph on the CPU: on a stand-in, and on a GPU if there is one."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from sayso_backend.engine.devices.device import devices
 from sayso_backend.engine.dtypes import DType, dequantize, quantize
+from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.kernels.cuda import library
 from sayso_backend.engine.kernels.cuda.nodes import FEWEST_POOL_ROWS, FEWEST_ROWS
 from sayso_backend.engine.kernels.steps import Activation, After, Before
+from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.scheduler.tasks import together
+from sayso_backend.engine.writer import Writer
 from sayso_backend.layers.basic import linear
+from sayso_backend.layers.lstm import BiLstm
 from tests.kernels.cuda_stand_in import Library, PretendCuda
 from tests.kernels.rig import Rig, compute, group_of, taking
+from tests.support.engines import distance, run
 
 SMOOTH = Activation.NONE, Activation.LEAKY_RELU, Activation.GELU, Activation.SILU
 
@@ -119,3 +127,30 @@ def test_few_rows_or_a_misaligned_view_stay_with_ggml(tmp_path, device, length, 
         return Before(epsilon=1e-5)(x.narrow(0, start, 64), half=True)
 
     check(rig, device, set(), lambda weight: function, rig.normal(length, 72))
+
+
+@pytest.mark.parametrize(("width", "dtype"), [(64, DType.Q8_0), (256, DType.F16), (512, DType.BF16)])
+def test_an_lstm_takes_whole_sequences_of_any_lengths_in_one_graph(tmp_path, device, width, dtype):
+    rng = np.random.default_rng(width)
+    writer = Writer(path := tmp_path / "lstm.gguf", "kernel")
+    writer.add("input.weight", rng.standard_normal((8 * width, 32), np.float32) / 6, DType.F16)
+    writer.add("input.bias", rng.standard_normal(8 * width, np.float32), DType.F32)
+    writer.add("recurrent.weight", rng.standard_normal((2, 4 * width, width), np.float32) / width**0.5, dtype)
+    writer.close()
+    sequences = [rng.standard_normal((length, 32), np.float32) for length in (70, 1, 33, 2)]
+
+    def results(device):
+        lstm = BiLstm((group := WeightGroup(ModelFile(path), "lstm")).weights, 32, width)
+
+        async def work(hold):
+            async with hold.lease(group, "prefill") as lease:
+                return await together(lstm(lease, x) for x in sequences), hold.graphs[group]
+
+        return run(SimpleNamespace(groups=[group]), work, device)
+
+    with taking("off"):
+        expected, _ = results("cpu")
+    with taking("auto"):
+        found, graphs = results(device())
+    assert graphs == 1
+    assert max(map(distance, found, expected)) < 0.005

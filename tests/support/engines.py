@@ -60,7 +60,8 @@ def run(model, work, device="cpu", threads=0, **options):
     """The result of `await work(hold)`, as one request on a new engine."""
 
     async def request():
-        found = pretend_gpu() if device == "pretend-gpu" else find_device(device, threads)
+        if isinstance(found := device, str):
+            found = pretend_gpu() if device == "pretend-gpu" else find_device(device, threads)
         engine = Engine(found, replace(EngineOptions(keep_warm=0), **options))
         engine.add(every_group(model))
         lacking = [group.note for group in every_group(model) if "cannot run" in group.note]

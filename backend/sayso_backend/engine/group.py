@@ -74,6 +74,11 @@ class WeightGroup(Block):
     def exact(self) -> bool:
         return all(tensor.dtype is DType.F32 for tensor in self.tensors)
 
+    @property
+    def has_cuda_kernels(self) -> bool:
+        """Whether its graphs will have `cuda_kernels`."""
+        return not (self.exact or self.is_split) and self.placement.device.has_cuda_kernels
+
     def check_numbers(self, *results: Array) -> None:
         if not all(np.isfinite(values).all() for values in results):
             raise self.file.error("its weights give results that are not numbers")

@@ -125,7 +125,10 @@ class Hold:
         if self.engine.device.is_cpu:
             return function(*arguments)
         threads = _LONG_WORK if self.holder.is_long else None
-        return await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
+        self.holder.last_active = time.monotonic()
+        result = await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
+        self.holder.last_active = time.monotonic()  # so long requests leave a short one's next turn free
+        return result
 
     async def file_in(self) -> None:
         """After a batch, which wakes all of its callers at once. See `Residency.file_in`."""

@@ -19,13 +19,14 @@ from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers import features
 from sayso_backend.layers.conformer import ConformerBlock, Shape
-from sayso_backend.layers.encoder import BATCH_POSITIONS, Encoder, Stage, shares_graphs
+from sayso_backend.layers.encoder import Encoder, Stage, shares_graphs
 from sayso_backend.layers.features import SAMPLE_RATE, MelSpectrum, emphasised, standardised
 from sayso_backend.layers.relative_attention import Offsets, RelativeAttention
 from sayso_backend.layers.subsampling import FACTOR, Subsampling
 
 FFT_SIZE, WINDOW, HOP = 512, 400, 160
 SECONDS_PER_POSITION = FACTOR * HOP / SAMPLE_RATE
+_BATCH_FRAMES = 3072 * FACTOR  # on a GPU. More would be no faster, and a short request would wait for them
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ class FastConformer:
         self.encoder = Encoder(
             weights.group, [*blocks, *then], shape.width, longest, positions=offsets, gap=shape.gap
         )
-        self._stacker = Stacker(self._batch, BATCH_POSITIONS * FACTOR)
+        self._stacker = Stacker(self._batch, _BATCH_FRAMES)
 
     async def __call__(self, lease: Lease[None], mel: Floats) -> Floats:
         """`(frames, mels)` to `(positions, width)`."""

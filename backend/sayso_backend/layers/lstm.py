@@ -1,4 +1,7 @@
-"""A bidirectional LSTM. One small graph takes a few steps in both directions, and is replayed."""
+"""A bidirectional LSTM. One small graph takes a few steps in both directions, and is replayed.
+
+With the CUDA kernels, one graph takes a batch of whole sequences.
+"""
 
 from contextlib import suppress
 
@@ -7,12 +10,14 @@ import numpy as np
 from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import Weights
+from sayso_backend.engine.kernels.cuda import nodes as cuda
 from sayso_backend.engine.kernels.products import lstm_steps
 from sayso_backend.engine.leases import Lease, NoRoom
 from sayso_backend.engine.memory import Stored
 from sayso_backend.engine.scheduler.batcher import Batcher
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import Linear
+from sayso_backend.layers.ragged import Packer, Ragged, blank
 
 _STEPS = 32
 _WIDTHS = 1, 16  # sequences in a graph on a GPU
@@ -56,7 +61,8 @@ def _apart(outputs: list[Floats], lengths: list[int]) -> list[Floats]:
 class BiLstm:
     """Weights are forward then backward."""
 
-    def __init__(self, weights: Weights, inputs: int, hidden: int) -> None:
+    def __init__(self, weights: Weights, inputs: int, hidden: int, longest: int = 512) -> None:
+        """Sequences of up to `longest` steps can go whole."""
         self.group, self.hidden = weights.group, hidden
         self.input = Linear(weights / "input", inputs, 2 * 4 * hidden)
         self.recurrent = weights.take("recurrent.weight", hidden, 4 * hidden, 2)
@@ -64,9 +70,15 @@ class BiLstm:
         weights.group.expect(self._project, np.empty((_PROJECTED, inputs), np.float32))
         weights.group.expect(self._advance, np.empty((_STEPS, 2, 1, 4 * hidden), np.float32), state, state)
         self._batcher = Batcher(self._abreast)
+        self._longest, self._packer = (
+            longest,
+            Packer(self.group, self._whole, blank(longest, inputs), gpu_only=True),
+        )
 
     async def __call__(self, lease: Lease[None], x: Floats) -> Floats:
         """`(length, inputs)` to `(length, 2 * hidden)`."""
+        if self._goes_whole and len(x) <= self._longest:
+            return (await self._packer.run(lease, x))[0]
         if not lease.group.placement.device.is_cpu:
             return await self._batcher.submit(lease, x, None, 1 / _WIDTHS[-1])
         length = len(x)
@@ -88,9 +100,19 @@ class BiLstm:
 
     async def warm_up(self, lease: Lease[None]) -> None:
         """Build a GPU's graph of each width."""
+        if self._goes_whole:
+            await self._packer.warm_up(lease)
+            return
         with suppress(NoRoom):
             for width in _WIDTHS:
                 await self._abreast(lease, [np.zeros((1, self.input.weight.shape[0]), np.float32)] * width)
+
+    @property
+    def _goes_whole(self) -> bool:
+        return self.group.has_cuda_kernels and cuda.has_bilstm(self.recurrent)
+
+    def _whole(self, graph: Graph, x: Tensor, ragged: Ragged) -> Tensor | None:
+        return cuda.bilstm(self.input(x), self.recurrent, ragged.shares) if self._goes_whole else None
 
     async def _abreast(self, lease: Lease[None], sequences: list[Floats]) -> list[Floats]:
         """A step takes a GPU no longer for many sequences than for one."""

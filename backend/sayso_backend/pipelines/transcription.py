@@ -173,6 +173,7 @@ class Transcription:
                 for window in windows:
                     self._unwritten += 1
                     yield window, False
+                    await hold.file_in()
                 if not self._unwritten and windower.position > self._reported + _PROGRESS_SECONDS:
                     await self._report(windower.position)
         for window in (last := list(windower.finish())):

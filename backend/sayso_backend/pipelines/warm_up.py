@@ -14,7 +14,7 @@ from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import SaysoError
 
 _SAMPLE_TEXT = "The ferry leaves at 9:30, and costs $5."
-_CLIP_SECONDS = 2
+_CLIP_SECONDS, _GPU_LENGTHS = 2, 15
 _GPU_BATCHES, _MOST_HEARD = (1, 3, 15, 31, 63), 15  # windows at once. Odd counts go as several sizes
 
 
@@ -52,11 +52,13 @@ def _read_aloud(model: Synthesizer[Any], style: Style) -> None:
 
 
 async def _recognise_silence(hold: Hold, model: Recognizer[Any]) -> None:
-    """On a GPU, in batches of each width. A CPU's graphs are quick to build and slow to run."""
+    """On a GPU, at each length and in batches of each width. A CPU's graphs are quick to build."""
     on_cpu = hold.engine.device.is_cpu
     samples = np.zeros(
         int((_CLIP_SECONDS if on_cpu else model.window_seconds) * model.sample_rate), np.float32
     )
+    for share in range(1, 1 if on_cpu else _GPU_LENGTHS):
+        await model.listen(hold, samples[: len(samples) * share // _GPU_LENGTHS])
     task = Task(tuple(model.languages)[:1], tentative=True)
     for count in [1] if on_cpu or not hold.fits(model.groups) else _GPU_BATCHES:
         if count <= hold.places():

@@ -126,7 +126,10 @@ class KVPool(Slot[None]):
             for region, need, rows in zip(self.regions, needs, now, strict=True)
         ]
         if self.has_two_sizes and any(need > r.least for r, need in zip(self.regions, needs, strict=True)):
-            full = (r.shape.rows_for(self.placement.parallel * r.shape.longest) for r in self.regions)
+            full = (
+                r.shape.rows_for(max(self.placement.parallel * r.shape.longest, r.least))
+                for r in self.regions
+            )
             doubled = list(map(max, full, least))
         async with lease.exclusive(urgent=True):
             if self._resize(lease, doubled) or self._resize(lease, least):

@@ -119,7 +119,7 @@ class ProsodyPredictor:
         self.layers = [StyledLstm(stack / index, stack / (index + 1)) for index in (0, 2, 4)]
         self.lstm = BiLstm(weights / "lstm", WIDTH + STYLE_WIDTH, WIDTH // 2)
         self.duration = Linear(weights / "duration_proj.linear_layer", WIDTH, None)
-        self.shared = BiLstm(weights / "shared", WIDTH + STYLE_WIDTH, WIDTH // 2)
+        self.shared = BiLstm(weights / "shared", WIDTH + STYLE_WIDTH, WIDTH // 2, MOST_FRAMES)
         self.pitch, self.energy = Contour(weights, "F0"), Contour(weights, "N")
         self._lasting = Packer(weights.group, self.lasting, blank(MAX_SYMBOLS, WIDTH))
         self._shaping = Packer(

@@ -19,6 +19,7 @@ from sayso_backend.engine.tensor import Operand, Tensor
 FEWEST_ROWS = 128
 FEWEST_POOL_ROWS, _MOST_POOL_QUERIES = 4096, 64
 _ALIGNMENT = 16  # bytes, which a thread loads at once
+_MATRIX_TYPES = DType.F16, DType.BF16, DType.Q8_0
 _ACTIVATIONS = Activation.NONE, Activation.LEAKY_RELU, Activation.GELU, Activation.SILU, Activation.GLU
 
 
@@ -33,7 +34,7 @@ def steps(x: Tensor, before: Before, *, half: bool = False) -> Tensor | None:
 def product(x: Tensor, weight: Operand, before: Before, bias: Operand | None, after: After) -> Tensor | None:
     """`[inputs, length]` to `[outputs, length]`."""
     inputs, outputs = before.width_after(x), weight.shape[-1]
-    if not (isinstance(weight, Stored) and weight.dtype in (DType.F16, DType.BF16, DType.Q8_0)):
+    if not (isinstance(weight, Stored) and weight.dtype in _MATRIX_TYPES):
         return None
     fits = math.prod(weight.shape[:-1]) == inputs and outputs % 8 == 0 and x.shape[2:] == (1, 1)
     fits &= after.fits(bias, outputs, x.length) and after.activation in _ACTIVATIONS
@@ -73,6 +74,19 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float, mask: Te
         return None
     call.mask, call.visible = node.view(mask), node.view(visible_keys(mask))
     return node.custom("pooled_attention", call, DType.F32, width, heads, length)
+
+
+def has_bilstm(recurrent: Stored) -> bool:
+    return recurrent.dtype in _MATRIX_TYPES and recurrent.shape[0] in range(64, 513, 64)
+
+
+def bilstm(gates: Tensor, recurrent: Stored, shares: Tensor) -> Tensor:
+    """Both directions' `[8 * width, positions]` to their outputs, for the sequences of a `Ragged`."""
+    node, width = Operands(gates.graph), recurrent.shape[0]
+    call = structures.BiLstmCall(x=node.floats(gates), shares=node.floats(shares))
+    call.matrices = node.view(_widened(gates.graph.read(recurrent)))
+    call.width, call.length, call.sequences = width, gates.length, shares.shape[2]
+    return node.custom("bilstm", call, DType.F32, 2 * width, gates.length)
 
 
 def _takes(x: Tensor, before: Before) -> bool:

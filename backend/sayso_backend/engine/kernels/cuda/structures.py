@@ -52,6 +52,10 @@ class BlockCall(Call):
     ]
 
 
+class BiLstmCall(Call):
+    _fields_ = [*fields(View, "x matrices shares"), *fields(c_int32, "width length sequences")]
+
+
 class Part(Structure):
     _fields_ = fields(c_void_p, "launch operand")
 

@@ -1,0 +1,95 @@
+"""Keeping a GPU fed while crowds come and go."""
+
+import asyncio
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from sayso_backend.engine.dtypes import DType
+from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.scheduler import residency
+from sayso_backend.engine.scheduler.stacking import Stacker
+from sayso_backend.pipelines.warm_up import warm_up
+from sayso_backend.store.pull import convert
+from tests.batching.support import serve, together, until
+from tests.kernels.rig import group_of
+from tests.parakeet import reference
+from tests.support.engines import PLAIN_STYLE, open_model
+
+
+@pytest.fixture
+def model(tmp_path):
+    group = group_of(tmp_path / "weights.gguf", np.ones(4, np.float32), DType.F32)
+    group.weights.take("weight", 4)
+    return SimpleNamespace(groups=[group])
+
+
+@pytest.mark.parametrize(
+    ("count", "widths"), [(3, [4]), (5, [4, 1]), (7, [8]), (11, [8, 4]), (18, [8, 8, 2])]
+)
+def test_windows_go_in_powers_of_two_with_little_padding(model, monkeypatch, count, widths):
+    stacker, seen = Stacker(lambda graph, x: (x * 2.0).reshape(x.width, -1), 30), []
+    windows = np.random.default_rng(0).random((count, 3, 4), np.float32)
+    find = WeightGroup.graph
+    monkeypatch.setattr(WeightGroup, "graph", lambda *call: seen.append(len(call[2][0])) or find(*call))
+
+    async def work(hold):
+        async with hold.lease(model.groups[0], "prefill") as lease:
+            return await asyncio.gather(*(stacker.run(lease, each) for each in windows))
+
+    (results,) = together(model, [work], device="pretend-gpu")
+    np.testing.assert_array_equal(results, 2 * windows)
+    assert seen == widths
+
+
+@pytest.mark.parametrize(("device", "rounds"), [("cpu", 1), ("pretend-gpu", 8)])
+def test_beside_a_gpu_a_crowd_goes_on_in_separate_rounds_of_the_loop(model, device, rounds):
+    clock, noted = [], []
+
+    async def request(hold):
+        await hold.file_in()
+        noted.append(len(clock))
+
+    async def work(start, engine):
+        tasks = [start(request) for _ in range(8)]
+        await until(lambda: clock.append(None) or all(task.done() for task in tasks))
+
+    serve(model, work, device=device)
+    assert (len(noted), len(set(noted))) == (8, rounds)
+
+
+def test_a_long_request_s_windows_let_a_short_request_go_first(model, monkeypatch):
+    monkeypatch.setattr(residency, "_GAP_SECONDS", 0.2)
+    order = []
+
+    async def long(hold):
+        hold.count_as_long()
+        await until(lambda: order)
+        await hold.file_in()
+        order.append("long")
+
+    async def short(hold):
+        async with hold.lease(model.groups[0], "generate"):
+            for _ in range(10):
+                order.append("short")
+                await hold.file_in()
+
+    assert together(model, [long, short], device="pretend-gpu") == [None, None]
+    assert order == ["short"] * 10 + ["long"]
+
+
+def test_a_warmed_up_recogniser_traces_no_encoder_for_a_lone_clip(tmp_path, monkeypatch):
+    reference.save(reference.random_model("tdt"), tmp_path)
+    convert(tmp_path, path := tmp_path / "model.gguf", "f32")
+    model, traced, trace = open_model(path), [], WeightGroup.trace
+
+    async def work(start, engine):
+        await start(lambda hold: warm_up(hold, model, PLAIN_STYLE))
+        monkeypatch.setattr(WeightGroup, "trace", lambda *call: traced.append(call[1]) or trace(*call))
+        for seconds in (0.5, 3, 5, 8.2, 10, 14, 19, 23, 29):
+            await start(partial(model.listen, samples=np.zeros(int(seconds * 16000), np.float32)))
+
+    serve(model, work, device="pretend-gpu", parallel=2, keep_warm=30)
+    assert not traced
