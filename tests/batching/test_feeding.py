@@ -7,9 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sayso_backend.decoding import playback
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.scheduler import residency
+from sayso_backend.engine.scheduler.batcher import Batcher
 from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.pipelines.warm_up import warm_up
 from sayso_backend.store.pull import convert
@@ -93,3 +95,62 @@ def test_a_warmed_up_recogniser_traces_no_encoder_for_a_lone_clip(tmp_path, monk
 
     serve(model, work, device="pretend-gpu", parallel=2, keep_warm=30)
     assert not traced
+
+
+@pytest.mark.parametrize(("is_long", "most"), [(True, 2), (False, 1)])
+def test_full_batches_overlap_only_while_no_short_request_is_at_work(model, is_long, most):
+    running, peaks = [], []
+
+    async def run(lease, items):
+        running.append(items)
+        peaks.append(len(running))
+        try:
+            for _ in range(5):
+                await asyncio.sleep(0)
+        finally:
+            running.remove(items)
+        return [-item for item in items]
+
+    async def work(start, engine):
+        engine.policy.holders[0].served = 100
+
+        async def request(hold):
+            hold.holder.served, batcher = 100 * is_long, Batcher(run, overlaps=True)
+            async with hold.lease(model.groups[0], "prefill") as lease:
+                calls = [asyncio.create_task(batcher.submit(lease, n, share=0.5)) for n in range(9)]
+                await until(lambda: len(running) == most)
+                for doomed in calls[:2]:
+                    doomed.cancel()
+                return await asyncio.gather(*calls[2:])
+
+        return await start(request)
+
+    assert serve(model, work, device="pretend-gpu") == [-n for n in range(2, 9)]
+    assert (max(peaks), len(peaks)) == (most, 5)
+
+
+def played(monkeypatch, arrivals, *, may_hold=True):
+    """The frames of each piece, if frames of 80 ms come at these times; and how many went before batches."""
+    monkeypatch.setattr(playback, "monotonic", lambda: now)
+    now, sizes, singles = 0, [], 0
+    listener = playback.Playback(0.08, is_playing=False)
+    for now in arrivals:  # noqa: B007
+        singles += not listener.can_wait_for(4)
+        if (piece := listener.add(np.zeros((1, 5), np.float32), may_hold=may_hold)) is not None:
+            sizes.append(len(piece))
+    return sizes, singles
+
+
+@pytest.mark.parametrize(
+    ("first", "may_hold", "held"), [(0.1, True, 1), (0.2, True, 2), (3, True, 4), (3, False, 1)]
+)
+def test_a_stream_that_began_slowly_in_company_holds_back_its_first_frames(
+    monkeypatch, first, may_hold, held
+):
+    sizes, _ = played(monkeypatch, first + 0.03 * np.arange(8), may_hold=may_hold)
+    assert sizes == [held] + [1] * (8 - held)
+
+
+@pytest.mark.parametrize(("step", "singles"), [(0.01, 5), (0.05, 11), (0.09, 32)])
+def test_a_stream_decodes_single_frames_until_its_listener_has_enough_in_hand(monkeypatch, step, singles):
+    assert played(monkeypatch, 0.1 + step * np.arange(40))[1] == singles

@@ -1,6 +1,7 @@
 """On a GPU, a long text's sentences share the graphs of Piper and Kokoro."""
 
 import asyncio
+import math
 from functools import cache
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from sayso_backend.layers import ragged
 from sayso_backend.models.kokoro.config import FRAME_SAMPLES
 from sayso_backend.models.kokoro.signal import spectrum, waveform
 from sayso_backend.models.kokoro.voices import read_voice
+from sayso_backend.pipelines import synthesis
 from sayso_backend.pipelines.directing import Role
 from sayso_backend.pipelines.synthesis import Synthesis
 from sayso_backend.pipelines.warm_up import warm_up
@@ -66,10 +68,14 @@ def test_piper_speaks_in_batches_as_it_does_on_a_cpu(piper, batches):
         assert words == own_words
 
 
-def test_batches_grow_from_a_first_sentence_that_is_sent_before_others_are_begun(piper, batches):
+@pytest.mark.parametrize(("ample", "sizes"), [(math.inf, [1, 2, 3]), (1e-6, [1, 5])], ids=["slow", "fast"])
+def test_batches_grow_from_a_first_sentence_that_is_sent_before_others_are_begun(
+    piper, batches, monkeypatch, ample, sizes
+):
+    monkeypatch.setattr(synthesis, "_AMPLE_SPEED", ample)
     seen = []
     run(piper, speaking(piper, "ada", on_send=lambda: seen.append(max(batches))), "pretend-gpu")
-    assert list(dict.fromkeys(seen)) == [1, 2, 3]
+    assert list(dict.fromkeys(seen)) == sizes
 
 
 def test_chunks_and_batches_shrink_to_fit_a_budget_and_still_join_up(piper, batches):

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from sayso_backend.decoding import generation
+from sayso_backend.decoding import generation, playback
 from sayso_backend.decoding.generation import Generator
 from sayso_backend.engine.cache.prefill_cache import PrefillCache
 from sayso_backend.engine.cache.snapshot import Snapshot
@@ -148,7 +148,9 @@ def test_a_crowd_on_a_gpu_keeps_a_new_voice_once_and_then_reads_it_together(mode
     assert min(reused) == 0
 
 
-def test_streams_in_company_begin_with_single_frames_and_go_on_to_several(model):
+def test_streams_in_company_begin_with_single_frames_and_go_on_to_several(model, monkeypatch):
+    monkeypatch.setattr(playback, "monotonic", lambda: 0)
+
     async def speak(hold):
         take = await model.draft(hold, [5, 6, 7], PLAIN_STYLE, np.random.default_rng(0))
         take.script.limit, take.script.speaker = 12, speakers.pop()

@@ -15,6 +15,7 @@ import numpy as np
 
 from sayso_backend.capabilities import Speech
 from sayso_backend.decoding.generation import Generator, Script
+from sayso_backend.decoding.playback import Playback
 from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
@@ -168,25 +169,30 @@ class Stream:
         In company a stream decodes single frames, so that one graph takes all the streams. On a GPU it goes
         over to a few at a time once its listener has enough in hand, which saves the host most of its work.
         """
-        sent, waiting = 0 if hurry else 4 * MOST_FRAMES, []
+        decoder, waiting = self._streamer.decoder, []
+        playback = Playback(decoder.frame_samples / decoder.sample_rate, is_playing=not hurry)
         async with aclosing(self._made_ahead(frames)) as made:
             async for codes in made:
                 waiting.append(codes)
-                if len(waiting) >= (size := self._due(sent)):
-                    yield (await self.decode(waiting[:size])).clip(-1, 1)
-                    sent, waiting = sent + size, waiting[size:]
-        if waiting:
-            yield (await self.decode(waiting)).clip(-1, 1)
+                if len(waiting) >= (size := self._due(playback)):
+                    piece, waiting = await self.decode(waiting[:size]), waiting[size:]
+                    if (due := playback.add(piece, may_hold=self._shares_gpu)) is not None:
+                        yield due.clip(-1, 1)
+        for piece in playback.held + ([await self.decode(waiting)] if waiting else []):
+            yield piece.clip(-1, 1)
 
     @property
     def _has_company(self) -> bool:
         return self._streamer.decoder.pool.reservations > 1
 
-    def _due(self, sent: int) -> int:
+    @property
+    def _shares_gpu(self) -> bool:
+        return self._has_company and not self._lease.group.placement.device.is_cpu
+
+    def _due(self, playback: Playback) -> int:
         if not self._has_company:
-            return _chunk_size(sent // 2)
-        on_gpu = not self._lease.group.placement.device.is_cpu
-        return _SHARED_FRAMES if on_gpu and sent >= 2 * _SHARED_FRAMES else 1
+            return _chunk_size(playback.sent // 2)
+        return _SHARED_FRAMES if self._shares_gpu and playback.can_wait_for(_SHARED_FRAMES) else 1
 
     async def _made_ahead(self, frames: AsyncIterator[Array]) -> AsyncGenerator[Array]:
         """In company, or with the codec on another device, the next frames are made meanwhile."""

@@ -86,7 +86,7 @@ class Packer:
         alone = bucket(_positions(longest) + gap, _STEP)
         doublings = (_SHORTEST << shift for shift in range((max(most, alone) // _SHORTEST).bit_length()))
         self._sizes = sorted({alone, *doublings})
-        self._batcher = Batcher(self._run, gives_way=True)
+        self._batcher = Batcher(self._run, gives_way=True, overlaps=True)
         if not gpu_only:
             group.expect(self._where, True, *longest)
         group.expect(self._where, False, *self._blank(alone), _layout([1], alone, 0)[1])

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import ExitStack, aclosing
 from typing import Any
@@ -30,6 +31,7 @@ log = logging.getLogger("sayso.request")
 # Silence after each kind of ending, at speed 1.
 PAUSE_SECONDS = {"clause": 0.05, "sentence": 0.2, "paragraph": 0.7}
 _BATCHES_AT_ONCE = 4
+_AMPLE_SPEED = 4  # times real time, at which twice as much as was sent is made well before that has played
 
 Pieces = AsyncIterator[pb.SynthesizeStreamRequest]
 
@@ -61,6 +63,7 @@ class Synthesis:
         self._fallbacks: set[str] = set()  # that the client was told of
         self._sentence_start = 0.0
         self._sent = 0  # utterances
+        self._began = time.monotonic()
         self._done = pb.SynthesisDone()
 
     @property
@@ -127,15 +130,19 @@ class Synthesis:
                 await self._send(utterance, draft, pieces)
 
     async def _speak_abreast(self, hold: Hold, utterances: AsyncIterator[Utterance]) -> None:
-        """The request's first utterance goes alone. The work in hand then grows with what has been sent, so
-        that a slow GPU leaves no gap after it."""
+        """The request's first utterance goes alone. The work in hand then grows with what has been sent and
+        with how fast it was made, so that a slow GPU leaves no gap after it."""
         if not self._sent and (first := await anext(utterances, None)):
             await self._speak([first], is_last=False)
 
-        def at_once() -> int:
-            return min(_BATCHES_AT_ONCE, 1 + 2 * self._sent // MOST_SEQUENCES)
+        def head_start() -> int:
+            speed = self._track.seconds / (time.monotonic() - self._began)
+            return int(self._sent * max(1, speed / _AMPLE_SPEED))
 
-        waiting = _growing(utterances, self._sent, min(MOST_SEQUENCES, hold.places()))
+        def at_once() -> int:
+            return min(_BATCHES_AT_ONCE, 1 + 2 * head_start() // MOST_SEQUENCES)
+
+        waiting = _growing(utterances, head_start(), min(MOST_SEQUENCES, hold.places()))
         async with aclosing(in_order(waiting, self._make_batch, at_once)) as made:
             async for batch in made:
                 self._note_fallbacks()

@@ -13,7 +13,7 @@ import time
 from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, count
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from sayso_backend.engine.leases import Lease, NoRoom
 from sayso_backend.engine.scheduler.policy import Policy
@@ -35,10 +35,17 @@ class _Call(Generic[Item, Result]):
     kind: Hashable
     share: float
     result: asyncio.Future[Result]
+    batch: "_Batch | None" = None  # that it is running in
 
     @property
     def is_long(self) -> bool:
         return self.lease.hold.holder.is_long
+
+
+class _Batch(NamedTuple):
+    calls: list[_Call[Any, Any]]
+    driver: asyncio.Task[Any]
+    finished: asyncio.Future[None]
 
 
 class Batcher(Generic[Item, Result]):
@@ -47,6 +54,7 @@ class Batcher(Generic[Item, Result]):
     A batch for which it raises NoRoom is halved. After any other fault each item is tried alone, so that
     only the one at fault fails, unless `run` is not `repeatable`. `expected` counts those who may soon call.
     Of so many calls that could go together, `takes` says how many do; the others wait for the next batch.
+    If it `overlaps`, a full batch begins while the one before computes, unless a short request is at work.
     """
 
     def __init__(
@@ -56,17 +64,17 @@ class Batcher(Generic[Item, Result]):
         *,
         repeatable: bool = True,
         gives_way: bool = False,
+        overlaps: bool = False,
         takes: Callable[[int], int] = lambda count: count,
     ) -> None:
         self._run = run
         self._expected = expected
         self._repeatable = repeatable
         self._gives_way = gives_way
+        self._overlaps = overlaps
         self._takes = takes
         self._waiting: list[_Call[Item, Result]] = []
-        self._running: list[_Call[Item, Result]] = []
-        self._finished: asyncio.Future[None]  # with the running batch
-        self._driver: asyncio.Task[None] | None = None
+        self._drivers: set[asyncio.Task[Any]] = set()  # each runs one batch after another
 
     async def submit(self, lease: Lease[Any], item: Item, kind: Hashable = None, share: float = 0) -> Result:
         """Only items of one kind go together, and the shares of a batch of several add up to at most 1."""
@@ -74,36 +82,47 @@ class Batcher(Generic[Item, Result]):
             lease, item, kind, share, asyncio.get_running_loop().create_future()
         )
         self._waiting.append(call)
-        if self._driver is None:
-            self._restart()
+        self._start()
         try:
             return await call.result
         except asyncio.CancelledError:
-            if self._driver and call in self._running:
-                if all(each.result.done() for each in self._running):
-                    self._driver.cancel()
-                await outlast(self._finished)  # its turn and its rows must outlast the graph that uses them
+            if batch := call.batch:
+                if all(each.result.done() for each in batch.calls):
+                    batch.driver.cancel()
+                await outlast(batch.finished)  # its turn and its rows must outlast the graph that uses them
             raise
 
-    def _restart(self, _: object = None) -> None:
-        self._driver = asyncio.create_task(self._drive()) if self._waiting else None
-        if self._driver:
-            self._driver.add_done_callback(self._restart)
+    def _start(self, ended: asyncio.Task[Any] | None = None) -> None:
+        self._drivers -= {ended}
+        if self._waiting and (not self._drivers or (len(self._drivers) == 1 and self._may_overlap())):
+            self._drivers.add(driver := asyncio.create_task(self._drive()))
+            driver.add_done_callback(self._start)
+
+    def _may_overlap(self) -> bool:
+        if not (self._overlaps and sum(call.share for call in self._waiting) >= 1):
+            return False
+        return not self._waiting[0].lease.hold.engine.policy.has_short_work(time.monotonic())
 
     async def _drive(self) -> None:
         most: dict[Hashable, int] = {}  # calls of each kind that the budget has room for
+        driver = asyncio.current_task()
+        assert driver
         for number in count(1):
+            if len(self._drivers) > 1 and not self._may_overlap():
+                return
             if not (batch := await self._gather(most, self._gives_way and number % OLDEST_EVERY > 0)):
                 return
-            start = time.monotonic()
-            self._running, self._finished = batch, asyncio.get_running_loop().create_future()
+            start, running = time.monotonic(), _Batch(batch, driver, driver.get_loop().create_future())
+            for call in batch:
+                call.batch = running
             try:
                 if not await self._complete(batch):
                     most[batch[0].kind] = len(batch) // 2
                     self._waiting[:0] = batch
             finally:
-                self._running = []
-                self._finished.set_result(None)
+                for call in batch:
+                    call.batch = None  # or the cycle would keep its arrays
+                running.finished.set_result(None)
             await asyncio.sleep(0)
             if self._gives_way:
                 await self._give_way(batch[0].lease.hold.engine.policy, time.monotonic() - start)
