@@ -1,6 +1,7 @@
 """Keeping a GPU fed while crowds come and go."""
 
 import asyncio
+import threading
 from functools import partial
 from types import SimpleNamespace
 
@@ -154,3 +155,16 @@ def test_a_stream_that_began_slowly_in_company_holds_back_its_first_frames(
 @pytest.mark.parametrize(("step", "singles"), [(0.01, 5), (0.05, 11), (0.09, 32)])
 def test_a_stream_decodes_single_frames_until_its_listener_has_enough_in_hand(monkeypatch, step, singles):
     assert played(monkeypatch, 0.1 + step * np.arange(40))[1] == singles
+
+
+def test_a_batch_s_work_on_the_host_passes_a_long_request_s_queue(model):
+    release = threading.Event()
+
+    async def request(hold):
+        hold.count_as_long()
+        queued = asyncio.gather(*(hold.on_host(release.wait, 10) for _ in range(16)))
+        await asyncio.sleep(0)
+        await hold.on_host(release.set, for_batch=True)
+        return await queued
+
+    assert together(model, [request], device="pretend-gpu") == [[True] * 16]

@@ -50,7 +50,7 @@ def pretend_gpu(threads=1):
 def in_step():
     """A context in which work for the host gets no thread, so that chance does not decide who is batched."""
 
-    async def at_once(hold, function, *arguments):
+    async def at_once(hold, function, *arguments, for_batch=False):
         return function(*arguments)
 
     return mock.patch.object(Hold, "on_host", at_once)

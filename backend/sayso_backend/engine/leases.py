@@ -33,6 +33,8 @@ _LONGEST_SLICE_SECONDS, _POLL_SECONDS = 0.25, 0.002
 _NEW_GRAPHS = 10  # after this many, a request is no longer new to a group
 # Long requests queue here, and so never before a short one.
 _LONG_WORK = ThreadPoolExecutor(max(1, min(16, usable_cores() - 2)), "host")
+# What a whole batch waits for must not queue behind the windows that are still to come.
+_BATCH_WORK = ThreadPoolExecutor(4, "batch")
 
 __all__ = ["Activity", "Hold", "Lease", "NoRoom", "Target", "Timeline", "outlast"]
 
@@ -120,11 +122,11 @@ class Hold:
         """For a request that knows that it is, before its turns have added up."""
         self.holder.served = max(self.holder.served, LONG_SECONDS)
 
-    async def on_host(self, function: Callable[..., T], *arguments: Any) -> T:
+    async def on_host(self, function: Callable[..., T], *arguments: Any, for_batch: bool = False) -> T:
         """Work for numpy. Beside a GPU it gets a thread; on a CPU that would only disturb the graphs."""
         if self.engine.device.is_cpu:
             return function(*arguments)
-        threads = _LONG_WORK if self.holder.is_long else None
+        threads = _BATCH_WORK if for_batch else _LONG_WORK if self.holder.is_long else None
         self.holder.last_active = time.monotonic()
         result = await asyncio.get_running_loop().run_in_executor(threads, function, *arguments)
         self.holder.last_active = time.monotonic()  # so long requests leave a short one's next turn free

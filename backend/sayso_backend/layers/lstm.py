@@ -119,11 +119,11 @@ class BiLstm:
         width = next(width for width in _WIDTHS if width >= len(sequences))
         hidden = cell = np.zeros((2, width, self.hidden), np.float32)
         outputs = []
-        for inputs in await lease.hold.on_host(_side_by_side, sequences, width):
+        for inputs in await lease.hold.on_host(_side_by_side, sequences, width, for_batch=True):
             (states,) = await lease.run(self._read, inputs, hidden, cell, optional=width > 1)
             hidden, cell = states[-2:]
             outputs.append(states[:-1])
-        return await lease.hold.on_host(_apart, outputs, list(map(len, sequences)))
+        return await lease.hold.on_host(_apart, outputs, list(map(len, sequences)), for_batch=True)
 
     def _read(self, graph: Graph, x: Tensor, hidden: Tensor, cell: Tensor) -> Tensor:
         """From `[inputs, sequences, directions, steps]`."""

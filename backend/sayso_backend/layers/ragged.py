@@ -131,10 +131,10 @@ class Packer:
             return inputs
 
         is_larger, check = len(calls) > 1 or lengths[0] > _positions(self._longest), self.group.check_numbers
-        inputs = await lease.hold.on_host(packed) if is_larger else packed()
+        inputs = await lease.hold.on_host(packed, for_batch=True) if is_larger else packed()
         outputs = await lease.run(self._function, *inputs, ragged, optional=is_larger)
         # One sequence's fault would have reached the others.
-        await lease.hold.on_host(check, *outputs) if is_larger else check(*outputs)
+        await lease.hold.on_host(check, *outputs, for_batch=True) if is_larger else check(*outputs)
         return [[part(output, span) for output in outputs] for span in spans]
 
 

@@ -115,7 +115,7 @@ class Stepper:
         results: list[Sequence[Floats]] = []
         while left := pieces[len(results) :]:
             batch = left[: 1 << (len(left).bit_length() - 1)] if shares_graphs(lease) else left
-            arguments = await lease.hold.on_host(_arguments, batch)
+            arguments = await lease.hold.on_host(_arguments, batch, for_batch=True)
             is_larger = len(batch) > 1 or batch[0].count > self.most
             output, *columns = await lease.run(self._graph, *arguments, optional=is_larger)
             lease.group.check_numbers(output)

@@ -42,7 +42,7 @@ class Unrolled:
         networks.group.expect(self.search, 1, *self._inputs([], 1))  # more steps reuse the same memory
 
     async def advance(self, lease: Lease[Any], readings: Sequence[Reading]) -> None:
-        inputs = await lease.hold.on_host(self._inputs, readings, gpu_width(len(readings)))
+        inputs = await lease.hold.on_host(self._inputs, readings, gpu_width(len(readings)), for_batch=True)
         states, records = await lease.run(self.search, STEPS, *inputs, optional=len(readings) > 1)
         tokens, chances, rows = records[: len(readings)].reshape(-1, STEPS, 3).transpose(2, 0, 1)
         tokens, rows = tokens.astype(np.int32), rows.astype(np.int32)
