@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sayso_backend.decoding.streaming import each
 from sayso_backend.pipelines.detection import scored
 from sayso_backend.pipelines.fan_out import in_order
 from sayso_backend.pipelines.windows import BLOCK, Activity, Windower
@@ -16,11 +17,6 @@ from tests.support.servers import started
 from tests.support.speech import SENTENCES, word_error_rate
 
 RATE = 16000
-
-
-async def each(items):
-    for item in items:
-        yield item
 
 
 @pytest.mark.parametrize("seed", range(5))
