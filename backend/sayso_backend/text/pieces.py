@@ -1,7 +1,6 @@
 """A SentencePiece or byte-level vocabulary, from a GGUF file's `tokenizer.ggml`. It only decodes."""
 
 import re
-from functools import cache
 
 from gguf import TokenType
 
@@ -17,7 +16,6 @@ class Pieces:
         self._byte_level = BytePairs(file, 0) if file.text("tokenizer.ggml.model", "") == "gpt2" else None
         self.names = self._byte_level.names if self._byte_level else file.texts("tokenizer.ggml.tokens")
         self._types = file.integers("tokenizer.ggml.token_type", (TokenType.NORMAL,) * len(self.names))
-        self.piece = cache(self._piece)
         if len(self._types) != len(self.names):
             raise file.error(f"it has {len(self.names)} tokens, and types for {len(self._types)}")
 
@@ -25,7 +23,7 @@ class Pieces:
         """Output heads are often padded, so an id may lie beyond the vocabulary."""
         return token < len(self.names) and self._types[token] not in _NOT_TEXT
 
-    def _piece(self, token: int) -> bytes:
+    def piece(self, token: int) -> bytes:
         """Its UTF-8 bytes, which may be part of a character. A token that is not text has none."""
         if not self.is_text(token):
             return b""
