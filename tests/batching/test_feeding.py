@@ -19,7 +19,7 @@ from sayso_backend.store.pull import convert
 from tests.batching.support import serve, together, until
 from tests.kernels.rig import group_of
 from tests.parakeet import reference
-from tests.support.engines import PLAIN_STYLE, open_model
+from tests.support.engines import PLAIN_STYLE, in_step, open_model
 
 
 @pytest.fixture
@@ -83,10 +83,15 @@ def test_a_long_request_s_windows_let_a_short_request_go_first(model, monkeypatc
     assert order == ["short"] * 10 + ["long"]
 
 
-def test_a_warmed_up_recogniser_traces_no_encoder_for_a_lone_clip(tmp_path, monkeypatch):
+@pytest.fixture
+def recogniser(tmp_path):
     reference.save(reference.random_model("tdt"), tmp_path)
     convert(tmp_path, path := tmp_path / "model.gguf", "f32")
-    model, traced, trace = open_model(path), [], WeightGroup.trace
+    return open_model(path)
+
+
+def test_a_warmed_up_recogniser_traces_no_encoder_for_a_lone_clip(recogniser, monkeypatch):
+    model, traced, trace = recogniser, [], WeightGroup.trace
 
     async def work(start, engine):
         await start(lambda hold: warm_up(hold, model, PLAIN_STYLE))
@@ -168,3 +173,17 @@ def test_a_batch_s_work_on_the_host_passes_a_long_request_s_queue(model):
         return await queued
 
     assert together(model, [request], device="pretend-gpu") == [[True] * 16]
+
+
+def test_a_warmed_up_recogniser_traces_no_encoder_for_full_windows_at_any_count(recogniser, monkeypatch):
+    traced, trace, window = [], WeightGroup.trace, np.zeros(30 * 16000, np.float32)
+
+    async def work(start, engine):
+        await start(lambda hold: warm_up(hold, recogniser, PLAIN_STYLE))
+        monkeypatch.setattr(WeightGroup, "trace", lambda *call: traced.append(call[1]) or trace(*call))
+        for count in (2, 4, 8):
+            await asyncio.gather(*(start(partial(recogniser.listen, samples=window)) for _ in range(count)))
+
+    with in_step():
+        serve(recogniser, work, device="pretend-gpu", parallel=16, keep_warm=30)
+    assert not traced

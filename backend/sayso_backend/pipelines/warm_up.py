@@ -15,7 +15,8 @@ from sayso_backend.errors import SaysoError
 
 _SAMPLE_TEXT = "The ferry leaves at 9:30, and costs $5."
 _CLIP_SECONDS, _GPU_LENGTHS = 2, 15
-_GPU_BATCHES, _MOST_HEARD = (1, 3, 15, 31, 63), 15  # windows at once. Odd counts go as several sizes
+# Windows at once, which are padded to each width of an encoder's batch and of a decoder's.
+_GPU_BATCHES, _MOST_HEARD = (1, 2, 3, 7, 15, 31, 63), 15
 
 
 async def warm_up(hold: Hold, model: Model, style: Style) -> None:
