@@ -48,13 +48,12 @@ def _is_punctuation(text: str) -> bool:
 
 def spell(tokens: Sequence[Token], language: str) -> list[Spelling]:
     """Tokens as words, each with its punctuation and any space before it."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     words: list[Spelling] = []
-    text, first, unread = "", 0, b""
+    text, first = "", 0
     for end, token in enumerate(tokens, 1):
-        unread += token.piece
-        more, count = codecs.utf_8_decode(unread, "replace", end == len(tokens))
-        text, unread = text + more, unread[count:]
-        if unread:  # the character goes on in the next token
+        text += decoder.decode(token.piece, final=end == len(tokens))
+        if decoder.getstate()[0]:  # the character goes on in the next token
             continue
         last = words[-1] if words else None
         if last and not text.startswith(" ") and _is_punctuation(text):

@@ -19,6 +19,7 @@ from sayso_backend.decoding.playback import Playback
 from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
+from sayso_backend.engine.kv_cache import power_of_two_within
 from sayso_backend.engine.leases import Hold, Lease
 from sayso_backend.engine.scheduler.priority_lock import PriorityLock
 from sayso_backend.engine.scheduler.sequences import BatchSequence, Scheduler
@@ -222,7 +223,7 @@ class Stream:
 
 
 def _chunk_size(at_most: int) -> int:
-    return min(MOST_FRAMES, 1 << (max(1, at_most).bit_length() - 1))
+    return min(MOST_FRAMES, power_of_two_within(at_most))
 
 
 async def each(items: Iterable[T]) -> AsyncGenerator[T]:

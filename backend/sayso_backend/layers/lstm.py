@@ -70,10 +70,8 @@ class BiLstm:
         weights.group.expect(self._project, np.empty((_PROJECTED, inputs), np.float32))
         weights.group.expect(self._advance, np.empty((_STEPS, 2, 1, 4 * hidden), np.float32), state, state)
         self._batcher = Batcher(self._abreast)
-        self._longest, self._packer = (
-            longest,
-            Packer(self.group, self._whole, blank(longest, inputs), gpu_only=True),
-        )
+        self._longest = longest
+        self._packer = Packer(self.group, self._whole, blank(longest, inputs), gpu_only=True)
 
     async def __call__(self, lease: Lease[None], x: Floats) -> Floats:
         """`(length, inputs)` to `(length, 2 * hidden)`."""

@@ -11,7 +11,7 @@ import numpy as np
 from sayso_backend.engine.dtypes import Array, DType, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
-from sayso_backend.engine.kv_cache import bucket
+from sayso_backend.engine.kv_cache import bucket, power_of_two_from, power_of_two_within
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.ops.signal import repeat
 from sayso_backend.engine.scheduler.batcher import Batcher
@@ -21,7 +21,7 @@ from sayso_backend.layers.encoder import BATCH_POSITIONS, shares_graphs
 
 def step_length(positions: int) -> int:
     """What a step is padded to."""
-    return 1 << (positions - 1).bit_length() if positions <= 16 else bucket(positions, 16)
+    return power_of_two_from(positions) if positions <= 16 else bucket(positions, 16)
 
 
 @dataclass
@@ -114,7 +114,7 @@ class Stepper:
         """A GPU takes them in powers of two, so that a few graphs serve every count."""
         results: list[Sequence[Floats]] = []
         while left := pieces[len(results) :]:
-            batch = left[: 1 << (len(left).bit_length() - 1)] if shares_graphs(lease) else left
+            batch = left[: power_of_two_within(len(left))] if shares_graphs(lease) else left
             arguments = await lease.hold.on_host(_arguments, batch, for_batch=True)
             is_larger = len(batch) > 1 or batch[0].count > self.most
             output, *columns = await lease.run(self._graph, *arguments, optional=is_larger)

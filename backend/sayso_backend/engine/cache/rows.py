@@ -14,7 +14,7 @@ import numpy as np
 
 from sayso_backend.engine.devices.binding import ggml
 from sayso_backend.engine.dtypes import Array, DType
-from sayso_backend.engine.kv_cache import WINDOW_STEP, bucket
+from sayso_backend.engine.kv_cache import WINDOW_STEP, bucket, power_of_two_from
 from sayso_backend.engine.memory import Block, Stored
 from sayso_backend.engine.tensor import Tensor, Tracer
 
@@ -76,7 +76,7 @@ class Region:
     def window(self, end: int) -> int:
         """Rows for a graph to read, from a few sizes so that graphs are reused. They reach `end`."""
         coarseness = 2 if self._block.placement.device.is_cpu else 1
-        step = max(self.shape.step, (1 << (end - 1).bit_length()) >> coarseness)
+        step = max(self.shape.step, power_of_two_from(end) >> coarseness)
         return min(bucket(end, step), self.capacity)
 
     def view(self, graph: Tracer, index: int, window: int) -> Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function
+from sayso_backend.engine.kv_cache import power_of_two_from, power_of_two_within
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.scheduler.batcher import Batcher
 
@@ -28,21 +29,17 @@ class Stacker:
         if lease.group.placement.device.is_cpu or lease.group.is_split:
             return (await lease.run(self._function, *inputs))[0]
         kind = tuple(each.shape for each in inputs)
-        most = 1 << max(1, self._most_length // len(inputs[0])).bit_length() - 1
+        most = power_of_two_within(self._most_length // len(inputs[0]))
         return await self._batcher.submit(lease, (inputs, optional), kind, 1 / most)
 
     async def _run(self, lease: Lease[Any], calls: list[tuple[Sequence[Array], bool]]) -> list[Array]:
-        width = _width(len(calls))
+        """In powers of two, so that a few graphs serve every count."""
+        width = power_of_two_from(len(calls))
         parts = zip(*(inputs for inputs, _ in calls + calls[-1:] * (width - len(calls))), strict=True)
         (joined,) = await lease.run(self._function, *map(np.stack, parts), optional=width > 1 or calls[0][1])
         return np.split(joined, width)[: len(calls)]
 
 
-def _width(count: int) -> int:
-    """A power of two, so that a few graphs serve every count."""
-    return 1 << (count - 1).bit_length()
-
-
 def _worth_padding(count: int) -> int:
     """All of them if at most a quarter of the graph would be padding, and otherwise a full graph's worth."""
-    return count if 4 * count >= 3 * _width(count) else _width(count) // 2
+    return count if 4 * count >= 3 * power_of_two_from(count) else power_of_two_within(count)

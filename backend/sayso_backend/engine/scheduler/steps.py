@@ -9,7 +9,7 @@ import numpy as np
 
 from sayso_backend.engine.cache.pool import AUDIO_PAGE, Batch, KVPool
 from sayso_backend.engine.dtypes import Array
-from sayso_backend.engine.kv_cache import bucket, mask_of
+from sayso_backend.engine.kv_cache import bucket, mask_of, power_of_two_from
 
 WIDEST = 64  # tokens, in a step of several sequences
 _GPU_WIDTHS = (1, 4, 16, 32, 48)  # padding costs a GPU less than another graph does
@@ -107,7 +107,7 @@ def gpu_width(count: int) -> int:
 def padded(pool: KVPool, step: Step, count: int) -> int:
     if not pool.group.placement.device.is_cpu:
         if pool.states.tensors and count <= WIDEST // 2:  # a codec's time goes with its batch's size
-            return 1 << (count - 1).bit_length()
+            return power_of_two_from(count)
         return bucket(count, WIDEST if count <= 256 else 128) if step.is_prefill else gpu_width(count)
     if pool.audio.tensors and _CPU_TILE // 2 < count < _CPU_TILE:
         return _CPU_TILE
@@ -121,7 +121,7 @@ def _gathered(pool: KVPool, step: Step, feeds: Sequence[Feed], window: int) -> t
     """
     if step.is_prefill and not pool.placement.device.is_cpu:
         ends = list(accumulate(len(feed.rows) for feed in feeds))
-        if 2 * (size := max(_LEAST_GATHERED, 1 << (ends[-1] - 1).bit_length())) <= window:
+        if 2 * (size := max(_LEAST_GATHERED, power_of_two_from(ends[-1]))) <= window:
             seen = np.pad(np.concatenate([feed.rows for feed in feeds]), (0, size - ends[-1]))
             return seen, [slice(*span) for span in pairwise([0, *ends])]
     return None, [feed.rows for feed in feeds]

@@ -16,9 +16,9 @@ from sayso_backend.engine.model_file import ModelFile
 from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.basic import LayerNorm, Linear
-from sayso_backend.layers.features import MelSpectrum
 from sayso_backend.layers.language_model import LanguageConfig
-from sayso_backend.layers.log_mel import FFT_SIZE, HOP, compressed
+from sayso_backend.layers.log_mel import FFT_SIZE, HOP, SAMPLE_RATE, log_mel
+from sayso_backend.layers.spectrogram import mel_filters
 from sayso_backend.models.moss import AFTER_AUDIO, KEY, marks
 from sayso_backend.models.whisper.config import Stack
 from sayso_backend.models.whisper.encoder import BATCH_FRAMES, Encoder
@@ -37,10 +37,8 @@ class Moss(PromptedRecognizer):
         stack = Stack.read(file, KEY + "encoder.", "max_source_positions")
         text = LanguageConfig.read(file, KEY + "decoder.", qk_norm=True, fused=options.fused_attention)
         mels, width = file.size(KEY + "encoder.num_mel_bins"), text.blocks.width
-        self._spectrum, self._merged = (
-            MelSpectrum(mels, FFT_SIZE, scale="slaney"),
-            file.size(KEY + "audio_merge_size"),
-        )
+        self._filters = mel_filters(SAMPLE_RATE, FFT_SIZE, mels)
+        self._merged = file.size(KEY + "audio_merge_size")
         if stack.positions % self._merged:
             raise file.error(f"its {stack.positions} positions do not merge in groups of {self._merged}")
         self._piece_samples = 2 * HOP * stack.positions
@@ -82,7 +80,7 @@ class Moss(PromptedRecognizer):
         return np.vstack(pieces)
 
     def mel(self, piece: Floats) -> Floats:
-        return compressed(self._spectrum(np.pad(piece, (0, self._piece_samples - len(piece))))[:-1])
+        return log_mel(piece, self._filters, self._piece_samples)
 
     def _embed(self, graph: Graph, mel: Tensor) -> Tensor:
         x = self.encoder.encode(graph, mel).cast(DType.F32)
