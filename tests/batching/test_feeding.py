@@ -103,8 +103,10 @@ def test_a_warmed_up_recogniser_traces_no_encoder_for_a_lone_clip(recogniser, mo
     assert not traced
 
 
-@pytest.mark.parametrize(("is_long", "most"), [(True, 2), (False, 1)])
-def test_full_batches_overlap_only_while_no_short_request_is_at_work(model, is_long, most):
+@pytest.mark.parametrize(
+    ("is_long", "beside_short", "most"), [(True, False, 2), (True, True, 1), (False, True, 2)]
+)
+def test_a_long_request_s_full_batches_do_not_overlap_beside_a_short_one(model, is_long, beside_short, most):
     running, peaks = [], []
 
     async def run(lease, items):
@@ -119,6 +121,7 @@ def test_full_batches_overlap_only_while_no_short_request_is_at_work(model, is_l
 
     async def work(start, engine):
         engine.policy.holders[0].served = 100
+        engine.policy.has_short_work = lambda now: beside_short
 
         async def request(hold):
             hold.holder.served, batcher = 100 * is_long, Batcher(run, overlaps=True)

@@ -163,8 +163,8 @@ class Graph:
         """The outputs in numpy's order, with at least two axes."""
         arrays, self._fed = [], None
         for tensor in self._outputs:
-            rank = ggml.ggml_n_dims(tensor.handle)
-            arrays.append(values := np.empty(tensor.shape[: max(2, rank)][::-1], TO_NUMPY[tensor.dtype]))
+            shape = tensor.shape[: max(2, ggml.ggml_n_dims(tensor.handle))][::-1]
+            arrays.append(values := self.device.host_array(shape, TO_NUMPY[tensor.dtype]))
             self._calls_for(values).ggml_backend_tensor_get(
                 tensor.handle, values.ctypes.data, 0, values.nbytes
             )

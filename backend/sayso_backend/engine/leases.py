@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
 
-from sayso_backend.engine.compute.arena import Arena, PlainArena
+from sayso_backend.engine.compute.arena import Arena, Compute, PlainArena
 from sayso_backend.engine.devices.cores import usable_cores
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function, Graph, cache_key
@@ -244,21 +244,61 @@ class Lease(Generic[S]):
         urgent: bool = False,
         optional: bool = False,
     ) -> list[list[Array]]:
-        async with self.exclusive(urgent):
-            graph, arena = self._laid_out(function, calls[0], optional=optional)
-            assert isinstance(arena, PlainArena)
+        async with self._aside(function, calls[0], urgent, optional) as (graph, arena):
             await outlast(work := asyncio.wrap_future(arena.compute_aside(graph, *calls)))
             return work.result()
 
+    async def run_chain(
+        self,
+        function: Function,
+        first: Sequence[Any],
+        following: Callable[[list[Array]], Sequence[Any]],
+        *,
+        urgent: bool = False,
+        optional: bool = False,
+    ) -> None:
+        """Run one graph again and again, until `following` makes no more arguments from its outputs.
+
+        On a GPU's stream of its own, that is called on the stream's thread, which then does not wait for
+        the loop unless another graph wants its turn.
+        """
+        arguments, lock = first, self.hold.engine.locks[self.group]
+
+        def go_on(compute: Compute) -> Sequence[Any]:
+            after = following(compute(arguments))
+            while after and not lock.is_wanted:
+                after = following(compute(after))
+            return after
+
+        while arguments:
+            if self._overlaps():
+                async with self._aside(function, arguments, urgent, optional) as (graph, arena):
+                    await outlast(work := asyncio.wrap_future(arena.work_aside(graph, go_on)))
+                arguments = work.result()
+            else:
+                arguments = following(await self.run(function, *arguments, urgent=urgent, optional=optional))
+
     @asynccontextmanager
-    async def exclusive(self, urgent: bool = False) -> AsyncIterator[PriorityLock]:
+    async def _aside(
+        self, function: Function, arguments: Sequence[Any], urgent: bool, optional: bool
+    ) -> AsyncIterator[tuple[Graph, PlainArena]]:
+        """The next in line queues on the group's thread if it can, so no round of the loop comes between."""
+        arena, lock = self.group.arena, self.hold.engine.locks[self.group]
+        can_queue = isinstance(arena, PlainArena) and arena.can_queue(cache_key(function, arguments))
+        async with self.exclusive(urgent, joins=can_queue and not lock.is_wanted):
+            graph, arena = self._laid_out(function, arguments, optional=optional)
+            assert isinstance(arena, PlainArena)
+            yield graph, arena
+
+    @asynccontextmanager
+    async def exclusive(self, urgent: bool = False, *, joins: bool = False) -> AsyncIterator[PriorityLock]:
         """No other graph of the group runs meanwhile.
 
         Short requests go first, and of those the newest: their listeners have least in hand.
         """
         hold, lock = self.hold, self.hold.engine.locks[self.group]
         rank = _NEW_GRAPHS + 1 if hold.holder.is_long else min(hold.graphs[self.group], _NEW_GRAPHS)
-        async with lock.at(-1 if urgent else rank):
+        async with lock.at(-1 if urgent else rank, joins=joins):
             hold.graphs[self.group] += 1
             yield lock
 

@@ -4,7 +4,7 @@ Every window takes every step, predictor included, and keeps the predictor's new
 token. The rule for moving on is a table that the graph looks its choices up in.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from sayso_backend.decoding.heads.networks import Networks, side_by_side
 from sayso_backend.decoding.heads.reading import Move, Reading
-from sayso_backend.engine.dtypes import DType, Floats
+from sayso_backend.engine.dtypes import Array, DType, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.scheduler.steps import gpu_width
@@ -42,7 +42,8 @@ class Unrolled:
         networks.group.expect(self.search, 1, *self._inputs([], 1))  # more steps reuse the same memory
 
     async def advance(self, lease: Lease[Any], readings: Sequence[Reading]) -> None:
-        inputs = await lease.hold.on_host(self._inputs, readings, gpu_width(len(readings)), for_batch=True)
+        count, empty = gpu_width(len(readings)), lease.group.placement.device.host_array
+        inputs = await lease.hold.on_host(self._inputs, readings, count, empty, for_batch=True)
         states, records = await lease.run(self.search, STEPS, *inputs, optional=len(readings) > 1)
         tokens, chances, rows = records[: len(readings)].reshape(-1, STEPS, 3).transpose(2, 0, 1)
         tokens, rows = tokens.astype(np.int32), rows.astype(np.int32)
@@ -86,10 +87,14 @@ class Unrolled:
     def _first_row(self, written_here: int) -> int:
         return 1 + written_here * self._rows_per_count
 
-    def _inputs(self, readings: Sequence[Reading], count: int) -> tuple[Floats, Floats, Floats]:
+    def _inputs(
+        self, readings: Sequence[Reading], count: int, empty: Callable[..., Array] = np.empty
+    ) -> tuple[Floats, Floats, Floats]:
         """The windows' next positions end to end, with room for the last to overshoot. Padding only waits."""
         networks, span = self._networks, self._span
-        audio = np.zeros((count * span + max((1, *networks.config.durations)), networks.width), np.float32)
+        rows = count * span + max((1, *networks.config.durations))
+        audio = empty((rows, networks.width), np.float32)
+        audio.fill(0)
         states, places = np.zeros((count, len(networks.start)), np.float32), np.zeros((count, 4), np.float32)
         for index, reading in enumerate(readings):
             start, part = index * span, reading.unheard[:span]

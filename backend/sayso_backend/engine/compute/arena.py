@@ -6,10 +6,10 @@ Graphs run one at a time, so all of a group's graphs share one buffer.
 import ctypes
 from abc import ABC, abstractmethod
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import count, pairwise
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 from weakref import WeakSet
 
 from sayso_backend.engine.devices.binding import Handle, ggml
@@ -18,6 +18,9 @@ from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import MAX_TENSORS, Graph
 from sayso_backend.engine.memory import Block
 from sayso_backend.errors import DeviceError
+
+T = TypeVar("T")
+Compute: TypeAlias = Callable[[Sequence[Any]], list[Array]]  # a graph's outputs, from its arguments
 
 _GRAPH_IDS = count(1 << 48)  # above those that ggml's scheduler gives out
 
@@ -99,6 +102,7 @@ class PlainArena(Arena):
         super().__init__(device)
         self._allocator = ggml.ggml_gallocr_new(device.buffer_type)
         self.aside: tuple[ThreadPoolExecutor, Device] | None = None  # its own thread and backend
+        self._working: set[Future[Any]] = set()  # on that thread
 
     def invalidate(self, block: Block | None = None) -> None:
         self._laid_out -= [graph for graph in self._laid_out if block is None or block in graph.blocks]
@@ -142,7 +146,11 @@ class PlainArena(Arena):
             yield
 
     def compute_aside(self, graph: Graph, *calls: Sequence[Any]) -> Future[list[list[Array]]]:
-        """Run a graph with each set of arguments, on another thread. A backend serves only one thread."""
+        """Run a graph with each set of arguments, on another thread."""
+        return self.work_aside(graph, lambda compute: list(map(compute, calls)))
+
+    def work_aside(self, graph: Graph, work: Callable[[Compute], T]) -> Future[T]:
+        """Call `work` on that thread, after what it was given before. A backend serves only one thread."""
         thread, device = self.aside = self.aside or (ThreadPoolExecutor(1), _another(self.device))
 
         def compute(arguments: Sequence[Any]) -> list[Array]:
@@ -150,7 +158,13 @@ class PlainArena(Arena):
             self._run_whole(device.backend, graph)
             return graph.results()
 
-        return thread.submit(lambda: list(map(compute, calls)))
+        self._working.add(future := thread.submit(work, compute))
+        future.add_done_callback(self._working.discard)
+        return future
+
+    def can_queue(self, key: Hashable) -> bool:
+        """Whether that thread is at work, and this graph could follow without moving anything."""
+        return bool(self._working) and self._graphs.get(key) in self._laid_out
 
     def close(self) -> None:
         if self.aside:

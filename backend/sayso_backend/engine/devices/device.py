@@ -2,13 +2,19 @@
 
 import ctypes
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
+
+import numpy as np
+from numpy.typing import DTypeLike
 
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.devices.cores import usable_cores
 from sayso_backend.engine.devices.crowding import CROWDING
+from sayso_backend.engine.devices.pinned import PinnedPool
 from sayso_backend.engine.devices.traits import TRAITS, Traits
+from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.kernels import routes
 from sayso_backend.engine.kernels.cuda import library
 from sayso_backend.errors import DeviceError
@@ -30,6 +36,7 @@ class Device:
         self.has_streams = self.traits.has_streams
         self._backend: Handle = None
         self._pool: Handle = None
+        self._pinned = PinnedPool(handle)
 
     @cached_property
     def buffer_type(self) -> Handle:
@@ -91,6 +98,10 @@ class Device:
             raise DeviceError(f"{self.name} is out of memory: it refused {size / 1e6:.0f} MB")
         return buffer
 
+    def host_array(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
+        """An empty array that is quick to copy to or from the device."""
+        return self._pinned.empty(shape, dtype) if self.has_streams else np.empty(shape, dtype)
+
     def free_bytes(self) -> int:
         return self._memory()[0]
 
@@ -108,6 +119,7 @@ class Device:
             ggml.ggml_backend_free(self._backend)
             ggml.ggml_threadpool_free(self._pool)
             self._backend = self._pool = None
+        self._pinned.rest()
         routes.rest()
 
 

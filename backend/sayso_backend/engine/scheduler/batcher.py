@@ -54,7 +54,8 @@ class Batcher(Generic[Item, Result]):
     A batch for which it raises NoRoom is halved. After any other fault each item is tried alone, so that
     only the one at fault fails, unless `run` is not `repeatable`. `expected` counts those who may soon call.
     Of so many calls that could go together, `takes` says how many do; the others wait for the next batch.
-    If it `overlaps`, a full batch begins while the one before computes, unless a short request is at work.
+    If it `overlaps`, a full batch begins while the one before computes, unless it is a long request's and a
+    short one is at work.
     """
 
     def __init__(
@@ -101,7 +102,8 @@ class Batcher(Generic[Item, Result]):
     def _may_overlap(self) -> bool:
         if not (self._overlaps and sum(call.share for call in self._waiting) >= 1):
             return False
-        return not self._waiting[0].lease.hold.engine.policy.has_short_work(time.monotonic())
+        first = self._waiting[0]
+        return not (first.is_long and first.lease.hold.engine.policy.has_short_work(time.monotonic()))
 
     async def _drive(self) -> None:
         most: dict[Hashable, int] = {}  # calls of each kind that the budget has room for

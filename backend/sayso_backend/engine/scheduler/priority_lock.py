@@ -11,27 +11,27 @@ OLDEST_EVERY = 8  # of this many handovers, one goes to whoever has waited longe
 
 class PriorityLock:
     def __init__(self) -> None:
-        self._is_taken = False
+        self._holders = 0
         self._waiting: list[Waiter] = []
         self._handovers = 0
 
     @property
     def is_wanted(self) -> bool:
-        return bool(self._waiting)
+        return bool(self._waiting) or self._holders > 1
 
     @asynccontextmanager
-    async def at(self, rank: float) -> AsyncIterator[None]:
-        """The lowest rank goes first."""
-        await self._enter(rank)
+    async def at(self, rank: float, *, joins: bool = False) -> AsyncIterator[None]:
+        """The lowest rank goes first. One who `joins` shares it, and orders its work by other means."""
+        if joins or not self._holders:
+            self._holders += 1
+        else:
+            await self._wait(rank)
         try:
             yield
         finally:
             self._leave()
 
-    async def _enter(self, rank: float) -> None:
-        if not self._is_taken:
-            self._is_taken = True
-            return
+    async def _wait(self, rank: float) -> None:
         self._waiting.append((rank, called := asyncio.get_running_loop().create_future()))
         try:
             await called
@@ -42,8 +42,8 @@ class PriorityLock:
 
     def _leave(self) -> None:
         self._waiting = [waiter for waiter in self._waiting if not waiter[1].cancelled()]
-        if not self._waiting:
-            self._is_taken = False
+        if self._holders > 1 or not self._waiting:
+            self._holders -= 1
             return
         self._handovers += 1
         by_rank = self._handovers % OLDEST_EVERY

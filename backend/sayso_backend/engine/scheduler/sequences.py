@@ -7,14 +7,14 @@
 A lone sequence is a batch of one.
 """
 
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from sayso_backend.engine.cache.pool import AUDIO_PAGE, KVPool
+from sayso_backend.engine.cache.pool import AUDIO_PAGE, Batch, KVPool
 from sayso_backend.engine.cache.rows import NO_PAGES, RowTable
 from sayso_backend.engine.cache.snapshot import Snapshot, SnapshotMismatch, layout_of
 from sayso_backend.engine.dtypes import Array, DType
@@ -102,13 +102,36 @@ class Scheduler:
         outputs = await (partial(run_stages, lease) if step.is_staged else run)(
             step.function, *arguments, **options
         )
-        try:
+        with self._wiping_faults(feeds, arguments[0]):
             lease.group.check_numbers(*outputs)
-        except ModelFileError:
-            # On a GPU no mask hides such values, so they must not stay where other sequences look.
-            self.pool.text.write(np.union1d(feeds[0].rows if len(feeds) == 1 else 0, [0, *arguments[0].rows]))
-            raise
         return outputs
+
+    async def compute_chain(
+        self,
+        lease: Lease[Any],
+        step: Step,
+        feeds: Sequence[Feed],
+        arguments: Sequence[Any],
+        following: Callable[[list[Array]], Sequence[Any]],
+    ) -> None:
+        """By `Lease.run_chain`. `following` moves the first argument's tokens on in place."""
+
+        def checked(outputs: list[Array]) -> Sequence[Any]:
+            lease.group.check_numbers(*outputs)
+            return following(outputs)
+
+        with self._wiping_faults(feeds, arguments[0]):
+            is_shared = len(feeds) > 1
+            await lease.run_chain(step.function, arguments, checked, urgent=is_shared, optional=is_shared)
+
+    @contextmanager
+    def _wiping_faults(self, feeds: Sequence[Feed], batch: Batch) -> Iterator[None]:
+        """On a GPU no mask hides what is not a number, so it must not stay where other sequences look."""
+        try:
+            yield
+        except ModelFileError:
+            self.pool.text.write(np.union1d(feeds[0].rows if len(feeds) == 1 else 0, [0, *batch.rows]))
+            raise
 
     async def hear(self, lease: Lease[Any], project: Project, rows: Array, audio: Array) -> None:
         """On a GPU, windows that are ready together all go between two steps, and not one after each."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sayso_backend.engine.devices.device import Device
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function
 from sayso_backend.engine.kv_cache import power_of_two_from, power_of_two_within
@@ -22,7 +23,7 @@ class Stacker:
     def __init__(self, function: Function, most_length: int) -> None:
         self._function = function
         self._most_length = most_length
-        self._batcher = Batcher(self._run, gives_way=True, takes=_worth_padding)
+        self._batcher = Batcher(self._run, gives_way=True, overlaps=True, takes=_worth_padding)
 
     async def run(self, lease: Lease[Any], *inputs: Array, optional: bool = False) -> Array:
         """An `optional` call raises NoRoom if the budget has no room for it even alone."""
@@ -35,9 +36,20 @@ class Stacker:
     async def _run(self, lease: Lease[Any], calls: list[tuple[Sequence[Array], bool]]) -> list[Array]:
         """In powers of two, so that a few graphs serve every count."""
         width = power_of_two_from(len(calls))
-        parts = zip(*(inputs for inputs, _ in calls + calls[-1:] * (width - len(calls))), strict=True)
-        (joined,) = await lease.run(self._function, *map(np.stack, parts), optional=width > 1 or calls[0][1])
+        padded = [inputs for inputs, _ in calls + calls[-1:] * (width - len(calls))]
+        if width == 1:
+            stacks = [each[None] for each in padded[0]]
+        else:
+            stacks = await lease.hold.on_host(_stacked, lease.group.placement.device, padded, for_batch=True)
+        (joined,) = await lease.run(self._function, *stacks, optional=width > 1 or calls[0][1])
         return np.split(joined, width)[: len(calls)]
+
+
+def _stacked(device: Device, calls: Sequence[Sequence[Array]]) -> list[Array]:
+    return [
+        np.stack(parts, out=device.host_array((len(parts), *parts[0].shape), parts[0].dtype))
+        for parts in zip(*calls, strict=True)
+    ]
 
 
 def _worth_padding(count: int) -> int:

@@ -60,18 +60,17 @@ class Strides(Generic[Context]):
         batch, *inputs = assemble(scheduler.pool, step, feeds, int(ahead.max(initial=0)))
         owners = np.minimum(np.arange(len(batch.rows)), count - 1)  # padding repeats the last
         history: list[list[Array]] = []
-        while True:
-            outputs = await scheduler.compute(lease, step, feeds, (batch, *inputs))
+        is_awaited = lease.hold.engine.policy.has_short_work(time.monotonic())
+        steps = min(further + 1, _STEPS_BESIDE_SHORT if is_awaited else _STEPS)
+
+        def move_on(outputs: list[Array]) -> Sequence[Any]:
             history.append([each[:count] for each in outputs])
-            is_awaited = lease.hold.engine.policy.has_short_work(time.monotonic())
-            if len(history) > further or (is_awaited and len(history) >= _STEPS_BESIDE_SHORT):
-                break
-            if (following := follow(history[-1])) is None:
-                break
+            if len(history) == steps or (following := follow(history[-1])) is None:
+                return ()
             batch.positions[:count] += 1
             batch.rows[:count] = ahead[len(history) - 1]
             batch.mask[np.arange(count), batch.rows[:count]] = 0
-            inputs = list(step.prepare(batch.positions, *(each[owners] for each in following)))
-        return list(
-            map(list, zip(*(np.stack(steps, 1) for steps in zip(*history, strict=True)), strict=True))
-        )
+            return batch, *step.prepare(batch.positions, *(each[owners] for each in following))
+
+        await scheduler.compute_chain(lease, step, feeds, (batch, *inputs), move_on)
+        return list(map(list, zip(*(np.stack(each, 1) for each in zip(*history, strict=True)), strict=True)))

@@ -1,0 +1,65 @@
+"""Pinned (page-locked) host memory, which a GPU reads and writes directly.
+
+A copy to or from ordinary memory is staged by the driver on one thread, and is several times slower.
+"""
+
+import ctypes
+import math
+import threading
+import weakref
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from sayso_backend.engine.devices.binding import Handle, ggml
+from sayso_backend.engine.dtypes import Array
+from sayso_backend.errors import DeviceError
+
+_LEAST_BYTES, _MOST_BYTES = 1 << 20, 512 << 20  # of one array, and of a whole pool
+
+
+class PinnedBuffer:
+    def __init__(self, device: Handle, size: int) -> None:
+        kind = ggml.ggml_backend_dev_host_buffer_type(device) or ggml.ggml_backend_cpu_buffer_type()
+        if not (buffer := ggml.ggml_backend_buft_alloc_buffer(kind, size)):
+            raise DeviceError("there is no memory for a staging buffer")
+        weakref.finalize(self, ggml.ggml_backend_buffer_free, buffer).atexit = False
+        self.address, self.size = ggml.ggml_backend_buffer_get_base(buffer), size
+
+    def view(self) -> "ctypes.Array[ctypes.c_ubyte]":
+        """It does not keep the buffer alive."""
+        return (ctypes.c_ubyte * self.size).from_address(self.address)
+
+
+class PinnedPool:
+    """Pinning takes longer than the copy that it saves, so a buffer is used again once its array has gone."""
+
+    def __init__(self, device: Handle) -> None:
+        self._device = device
+        self._idle: defaultdict[int, list[PinnedBuffer]] = defaultdict(list)  # by size
+        self._buffers: weakref.WeakSet[PinnedBuffer] = weakref.WeakSet()
+        self._lock = threading.Lock()
+
+    def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
+        """Like `np.empty`, on any thread. An array that is small, or finds no room, is not pinned."""
+        count = math.prod(shape)
+        size = 1 << (count * np.dtype(dtype).itemsize - 1).bit_length()
+        if size < _LEAST_BYTES or not (buffer := self._take(size)):
+            return np.empty(shape, dtype)
+        weakref.finalize(memory := buffer.view(), self._idle[size].append, buffer).atexit = False
+        return np.frombuffer(memory, dtype, count).reshape(shape)
+
+    def rest(self) -> None:
+        """Free the idle buffers. Each of the others is freed once its array has gone."""
+        self._idle = defaultdict(list)
+
+    def _take(self, size: int) -> PinnedBuffer | None:
+        with self._lock:
+            if idle := self._idle[size]:
+                return idle.pop()
+            if size + sum(each.size for each in self._buffers) > _MOST_BYTES:
+                return None
+            self._buffers.add(buffer := PinnedBuffer(self._device, size))
+            return buffer
