@@ -22,6 +22,7 @@ HEADROOM_BYTES = 512 << 20
 # each half GiB of its memory, within these bounds.
 CPU_PARALLEL, GPU_PARALLEL = 4, (16, 64)
 _BYTES_PER_TURN = 512 << 20
+_MEASURE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,7 @@ class Engine(Residency):
         self._on_device = Placement(device, self.host, layers, frugal=frugal, parallel=parallel)
         self._on_host = Placement(self.host, self.host, frugal=frugal, parallel=parallel)
         self._needs: dict[WeightGroup, float] = {}  # bytes of one turn on the device
+        self._measured = -math.inf  # when
 
     def add(self, groups: Sequence[WeightGroup]) -> None:
         """Measure a new model's groups. This traces their graphs, and so finds tensors that do not fit.
@@ -85,9 +87,7 @@ class Engine(Residency):
     ) -> Iterator[Hold]:
         """Hold a request's groups, and start loading those that fit while it prepares its input."""
         if self.options.budget is None and not self.device.is_cpu:
-            # What is still loading may not be allocated yet; counting it as taken errs on the safe side.
-            ours = self.policy.used - sum(block.size for block in self._loading)
-            self.policy.budget = max(self.policy.used, ours + self.device.free_bytes() - HEADROOM_BYTES)
+            self._measure_budget()
         for group in groups:
             self._place(group)
             if pin or not self.options.swap:
@@ -99,6 +99,15 @@ class Engine(Residency):
         finally:
             self.policy.leave(holder)
             self.settle()
+
+    def _measure_budget(self) -> None:
+        """From what the device has free. Asking is slow, so those who arrive together share an answer."""
+        if self.policy.holders and time.monotonic() < self._measured + _MEASURE_SECONDS:
+            return
+        # What is still loading may not be allocated yet; counting it as taken errs on the safe side.
+        ours = self.policy.used - sum(block.size for block in self._loading)
+        self.policy.budget = max(self.policy.used, ours + self.device.free_bytes() - HEADROOM_BYTES)
+        self._measured = time.monotonic()
 
     def _place(self, group: WeightGroup) -> None:
         """Put a group on the device if it can run there, else on the host, and note why."""

@@ -17,7 +17,7 @@ from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
 from sayso_backend.engine.kv_cache import bucket
 from sayso_backend.engine.leases import Lease, NoRoom
-from sayso_backend.engine.scheduler.stacking import Stacker
+from sayso_backend.engine.scheduler.stacking import Padded, Stacker
 from sayso_backend.engine.tensor import Tensor, Tracer
 
 _KEPT_GRAPHS = 32  # on a CPU, where each takes most of a megabyte, and far longer to run than to trace
@@ -105,7 +105,7 @@ class Encoder:
     async def batched(self, lease: Lease[None], x: Floats) -> Floats:
         """In one graph, with whichever other windows are ready. Raises NoRoom if the budget is full."""
         length = self.batched_length(len(x))
-        padded = np.pad(x, ((0, length - len(x)), (0, 0)))
+        padded = Padded(x, (length, x.shape[1]))
         result = await self._stacker.run(lease, padded, _present(len(x), length), optional=True)
         return result[: self._count_after(range(len(self.stages)), len(x))]
 

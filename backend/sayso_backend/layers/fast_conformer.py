@@ -15,7 +15,7 @@ from sayso_backend.engine.kernels.mel import nemo_mel
 from sayso_backend.engine.kernels.steps import Before
 from sayso_backend.engine.leases import Lease, NoRoom
 from sayso_backend.engine.model_file import ModelFile
-from sayso_backend.engine.scheduler.stacking import Stacker
+from sayso_backend.engine.scheduler.stacking import Padded, Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers import features
 from sayso_backend.layers.conformer import ConformerBlock, Shape
@@ -116,7 +116,7 @@ class FastConformer:
         """In one graph, with whichever other windows are ready. Raises NoRoom if the budget is full."""
         positions = -(-len(mel) // FACTOR)
         frames = self.encoder.batched_length(positions) * FACTOR
-        bordered = np.pad(mel, ((1, frames - len(mel) - 1), (1, 1)))
+        bordered = Padded(mel, (frames, mel.shape[1] + 2), margin=1)
         present = [(np.arange(0, frames, each) < len(mel)).astype(np.float32)[:, None] for each in (2, 4, 8)]
         return (await self._stacker.run(lease, bordered, *present, optional=True))[:positions]
 

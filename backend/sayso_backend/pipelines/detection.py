@@ -7,55 +7,52 @@ audio therefore go side by side, and each warms the LSTM up on the block before 
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 
-import numpy as np
-
-from sayso_backend.engine.dtypes import Floats
+from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.kernels.silero import Detector, boosted, boosted_scores
 from sayso_backend.engine.leases import Hold
+from sayso_backend.pipelines.backlog import Backlog
 from sayso_backend.pipelines.fan_out import in_order
 from sayso_backend.pipelines.windows import BLOCK, loudness
 from sayso_common.audio import silero
+from sayso_common.audio.pcm import join_as_floats
 
 _GPU_BLOCKS, _GPU_AHEAD = 8, 8  # blocks in a stretch, and stretches at once
 
 
 async def scored(
-    hold: Hold, pieces: AsyncIterator[Floats], *, detect: bool
+    hold: Hold, pieces: AsyncIterator[Array], *, detect: bool
 ) -> AsyncGenerator[tuple[Floats, Floats]]:
-    """Stretches of the audio, each with its frames' scores, for `Windower.add`."""
+    """Stretches of the audio, each with its frames' scores, for `Windower.add`. Pieces may be 16-bit PCM."""
     on_cpu = hold.engine.device.is_cpu
     stretches = _stretches(pieces, BLOCK * (1 if on_cpu else _GPU_BLOCKS), BLOCK * (detect and not on_cpu))
 
-    async def alone(stretch: tuple[Floats, int]) -> tuple[Floats, Floats]:
-        samples, start = stretch
-        scores = await hold.on_host(boosted_scores, samples, BLOCK)
+    def alone(parts: list[Array], start: int) -> tuple[Floats, Floats]:
+        samples = join_as_floats(parts)
+        scores = boosted_scores(samples, BLOCK) if detect else loudness(samples)
         return samples[start:], scores[start // silero.FRAME :]
 
-    if not detect:
-        async for samples, _ in stretches:
-            yield samples, loudness(samples)
-    elif on_cpu:
+    if on_cpu:
         detector = Detector()
-        async for samples, _ in stretches:
-            yield samples, detector(boosted(samples, BLOCK))
+        async for parts, _ in stretches:
+            samples = join_as_floats(parts)
+            yield samples, detector(boosted(samples, BLOCK)) if detect else loudness(samples)
     else:
-        async with aclosing(in_order(stretches, alone, lambda: _GPU_AHEAD)) as results:
+        detecting = in_order(stretches, lambda stretch: hold.on_host(alone, *stretch), lambda: _GPU_AHEAD)
+        async with aclosing(detecting) as results:
             async for result in results:
                 yield result
 
 
 async def _stretches(
-    pieces: AsyncIterator[Floats], size: int, overlap: int
-) -> AsyncIterator[tuple[Floats, int]]:
+    pieces: AsyncIterator[Array], size: int, overlap: int
+) -> AsyncIterator[tuple[list[Array], int]]:
     """Each after the end of the one before, and with its own start. Where pieces end makes no difference."""
-    waiting, count, start = list[Floats](), 0, 0
+    waiting, start = Backlog(), 0
     async for piece in pieces:
         waiting.append(piece)
-        if (count := count + len(piece)) >= start + size:
-            rest = np.concatenate(waiting)
-            while len(rest) >= (end := start + size):
-                yield rest[:end], start
-                rest, start = rest[end - overlap :], overlap
-            waiting, count = [rest], len(rest)
-    if count > start:
-        yield np.concatenate(waiting), start
+        while len(waiting) >= (end := start + size):
+            yield waiting.between(0, end), start
+            waiting.drop(end - overlap)
+            start = overlap
+    if len(waiting) > start:
+        yield waiting.between(0, len(waiting)), start

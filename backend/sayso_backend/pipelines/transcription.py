@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from sayso_backend.capabilities import Recognizer, Task, Token, Transcript
-from sayso_backend.engine.dtypes import Floats
+from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.leases import Hold
 from sayso_backend.errors import InvalidRequest
 from sayso_backend.pipelines import Replies
@@ -149,14 +149,18 @@ class Transcription:
     async def _finish(self, hold: Hold, window: Window, heard: Any) -> None:
         self._deliver(await self._read_window(hold, window, heard))
 
-    async def _samples(self, hold: Hold) -> AsyncIterator[Floats]:
+    async def _samples(self, hold: Hold) -> AsyncIterator[Array]:
+        """A recording that needs no resampling stays 16-bit PCM, for `scored` to convert off the loop."""
         converter, received = None, 0
         async for audio in self._audio:
-            converter = converter or Converter(audio.sample_rate, SAMPLE_RATE)
-            samples = from_pcm(audio.pcm)
-            received += len(samples)
+            pcm = audio.pcm
+            received += len(pcm) // 2
             self._done.seconds = received / audio.sample_rate
-            yield converter.convert(samples)
+            if audio.sample_rate == SAMPLE_RATE and not self._is_live:
+                yield np.frombuffer(pcm, "<i2")
+            else:
+                converter = converter or Converter(audio.sample_rate, SAMPLE_RATE)
+                yield converter.convert(from_pcm(pcm))
             await hold.pause()
         if converter:
             yield converter.flush()

@@ -8,6 +8,7 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.kernels.silero import Detector
+from sayso_backend.pipelines.backlog import Backlog
 from sayso_common.audio.silero import (
     FRAME,
     FRAME_SECONDS,
@@ -136,7 +137,7 @@ class Windower:
         self._block = _LIVE_BLOCK if live else BLOCK
         self._booster = Booster(live=live)
         self._detector = Detector()
-        self._samples = np.empty(0, np.float32)
+        self._samples = Backlog()
         self._scores = np.empty(0, np.float32)  # of the frames of `_samples` detected so far
         self._dropped = 0  # frames before `_samples`
 
@@ -148,17 +149,19 @@ class Windower:
     @property
     def unfinished(self) -> Window:
         """The next window, as far as it has come."""
-        return Window(self.position, self._samples[: len(self._scores) * FRAME], self._speech())
+        return Window(self.position, self._joined(0, len(self._scores) * FRAME), self._speech())
 
     def feed(self, samples: Floats) -> Iterator[Window]:
-        self._samples = np.concatenate([self._samples, samples])
+        joined = np.concatenate([*self._samples.between(0, len(self._samples)), samples])
+        self._samples = Backlog()  # of one piece, since live audio is read again and again
+        self._samples.append(joined)
         while (waiting := len(self._samples) - len(self._scores) * FRAME) >= self._block:
             self._detect(min(BLOCK, waiting - waiting % FRAME))
             yield from self._cut(ended=False)
 
     def add(self, samples: Floats, scores: Floats) -> Iterator[Window]:
         """In place of `feed`, for whole blocks that have their scores. Only the last may be short."""
-        self._samples = np.concatenate([self._samples, samples]) if len(self._samples) else samples
+        self._samples.append(samples)
         self._scores = np.concatenate([self._scores, scores])
         if len(samples) % BLOCK == 0:
             yield from self._cut(ended=False)
@@ -169,7 +172,8 @@ class Windower:
         yield from self._cut(ended=True)
 
     def _detect(self, count: int) -> None:
-        block = self._samples[len(self._scores) * FRAME :][:count]
+        start = len(self._scores) * FRAME
+        block = self._joined(start, start + count)
         block = np.pad(block, (0, -len(block) % FRAME))
         scores = self._detector(self._booster(block)) if self._activity.enabled else loudness(block)
         self._scores = np.concatenate([self._scores, scores])
@@ -192,9 +196,9 @@ class Windower:
             speech = speech[lead_in:]
             if (end := self._end(speech, ended)) is None:
                 return
-            window = Window(
-                self.position, self._samples[: end * FRAME].copy(), speech[:end], self._scores[:end] > _SURE
-            )
+            # A view would keep the audio around it too, which is little only at the end.
+            samples = self._joined(0, end * FRAME, may_view=ended)
+            window = Window(self.position, samples, speech[:end], self._scores[:end] > _SURE)
             self._drop(end)
             yield window
 
@@ -221,7 +225,11 @@ class Windower:
             return int(min(start + trailing, (start + end) // 2))
         return _quietest(self._scores, 5 * longest // 6, longest)
 
+    def _joined(self, start: int, end: int, *, may_view: bool = True) -> Floats:
+        parts = self._samples.between(start, end)
+        return parts[0] if may_view and len(parts) == 1 else np.concatenate([np.empty(0, np.float32), *parts])
+
     def _drop(self, frames: int) -> None:
-        self._samples = self._samples[frames * FRAME :]
+        self._samples.drop(frames * FRAME)
         self._scores = self._scores[frames:]
         self._dropped += frames

@@ -2,9 +2,10 @@
 
 import gc
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
-from typing import TYPE_CHECKING, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,14 @@ _FRAME_SAMPLES = 8192  # Filters size all their buffers by the longest frame tha
 
 def from_pcm(pcm: bytes) -> Floats:
     samples: Floats = np.frombuffer(pcm, "<i2") * np.float32(1 / _FULL_SCALE)
+    return samples
+
+
+def join_as_floats(pieces: Sequence[NDArray[Any]]) -> Floats:
+    """A new array, from pieces that are all 16-bit PCM or all floats."""
+    samples: Floats = np.concatenate(pieces, dtype=np.float32)
+    if pieces[0].dtype.kind == "i":
+        samples *= np.float32(1 / _FULL_SCALE)
     return samples
 
 

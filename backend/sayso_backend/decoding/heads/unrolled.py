@@ -44,10 +44,10 @@ class Unrolled:
     async def advance(self, lease: Lease[Any], readings: Sequence[Reading]) -> None:
         count, empty = gpu_width(len(readings)), lease.group.placement.device.host_array
         inputs = await lease.hold.on_host(self._inputs, readings, count, empty, for_batch=True)
-        states, records = await lease.run(self.search, STEPS, *inputs, optional=len(readings) > 1)
+        states, records, sums = await lease.run(self.search, STEPS, *inputs, optional=len(readings) > 1)
         tokens, chances, rows = records[: len(readings)].reshape(-1, STEPS, 3).transpose(2, 0, 1)
         tokens, rows = tokens.astype(np.int32), rows.astype(np.int32)
-        self._networks.group.check_numbers(chances)
+        self._networks.group.check_numbers(chances, sums)
         advances, _, writes = self._table[rows].astype(np.int32).transpose(2, 0, 1)
         columns = np.log(chances), advances.cumsum(1) - advances
         for index, reading in enumerate(readings):
@@ -59,8 +59,9 @@ class Unrolled:
 
     def search(
         self, graph: Graph, steps: int, audio: Tensor, states: Tensor, places: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Each window's state; and for each of its steps the token, its chance and the row of the table."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Each window's state; for each of its steps the token, its chance and the row of the table; and a
+        sum for each position of audio, since the joint network's ReLU would hide what is not a number."""
         networks, count, hidden = self._networks, states.length, self._networks.config.hidden
         table = graph.constant(self._table * np.array([1, 1, count], np.float32))
         own = graph.constant(np.arange(count, dtype=np.float32)[:, None])
@@ -82,7 +83,7 @@ class Unrolled:
             states = states.concat(written, 1).take(_indices(own + to_written))
             records = side_by_side([records, token, chance, row] if records else [token, chance, row])
         assert records
-        return states.narrow(0, hidden, states.width - hidden), records
+        return states.narrow(0, hidden, states.width - hidden), records, audio.sum()
 
     def _first_row(self, written_here: int) -> int:
         return 1 + written_here * self._rows_per_count

@@ -44,12 +44,11 @@ class PinnedPool:
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """Like `np.empty`, on any thread. An array that is small, or finds no room, is not pinned."""
-        count = math.prod(shape)
-        size = 1 << (count * np.dtype(dtype).itemsize - 1).bit_length()
+        size = 1 << (math.prod(shape) * np.dtype(dtype).itemsize - 1).bit_length()
         if size < _LEAST_BYTES or not (buffer := self._take(size)):
             return np.empty(shape, dtype)
         weakref.finalize(memory := buffer.view(), self._idle[size].append, buffer).atexit = False
-        return np.frombuffer(memory, dtype, count).reshape(shape)
+        return np.ndarray(shape, dtype, memory)
 
     def rest(self) -> None:
         """Free the idle buffers. Each of the others is freed once its array has gone."""

@@ -141,7 +141,7 @@ class Scheduler:
             await self._hearer.submit(lease, (project, rows, audio), audio.shape, 1 / _MOST_HEARD)
 
     async def _hear_each(self, lease: Lease[Any], calls: list[tuple[Project, Array, Array]]) -> list[Any]:
-        window = self.pool.audio.window(max(int(rows[-1]) for _, rows, _ in calls) + 1)
+        window = self.pool.audio.capacity  # only its own rows are touched
         return await lease.run_each(self._remember, *((project, window, *rest) for project, *rest in calls))
 
     def _remember(self, graph: Graph, project: Project, window: int, rows: Tensor, audio: Tensor) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from sayso_backend.engine.cache.pool import AUDIO_PAGE, Batch, KVPool
 from sayso_backend.engine.dtypes import Array
+from sayso_backend.engine.kernels.cuda.nodes import reads_visible_rows
 from sayso_backend.engine.kv_cache import bucket, mask_of, power_of_two_from
 
 WIDEST = 64  # tokens, in a step of several sequences
@@ -57,7 +58,8 @@ def assemble(pool: KVPool, step: Step, feeds: Sequence[Feed], last_row: int = 0)
     window, state_window = pool.windows(last_row + 1, int(states.max(initial=0)) + 1)
     seen, columns = _gathered(pool, step, feeds, window)
     positions, rows = np.zeros(size, np.int32), np.zeros(size, np.int32)
-    mask = np.full((size, window if seen is None else len(seen)), -np.inf, np.float16)
+    mask = pool.placement.device.host_array((size, window if seen is None else len(seen)), np.float16)
+    mask.fill(-np.inf)
     end = 0
     for feed, count, own in zip(feeds, counts, columns, strict=True):
         start, end = end, end + count
@@ -76,7 +78,7 @@ def assemble(pool: KVPool, step: Step, feeds: Sequence[Feed], last_row: int = 0)
 
     if pool.audio.tensors:
         batch = batch._replace(
-            heard=np.repeat(_heard(pool, feeds), [*counts[:-1], counts[-1] + size - total], 0)
+            heard=np.repeat(_heard(pool, feeds, size), [*counts[:-1], counts[-1] + size - total], 0)
         )
     if pool.states.tensors:
         states = np.pad(states, (0, size // each - len(feeds)))
@@ -133,9 +135,12 @@ def _causal(count: int, length: int, reach: int | None) -> Array:
     return mask_of((age >= 0) & (age < (reach or length)))
 
 
-def _heard(pool: KVPool, feeds: Sequence[Feed]) -> Array:
+def _heard(pool: KVPool, feeds: Sequence[Feed], tokens: int) -> Array:
     """`(feeds, pages)`: the rows of each page that a feed sees."""
     window = pool.audio.window((max(int(feed.audio_pages[-1]) for feed in feeds) + 1) * AUDIO_PAGE)
+    head_width = pool.audio.tensors[0].shape[0] // pool.audio.shape.heads
+    if pool.group.has_cuda_kernels and reads_visible_rows(head_width, window, tokens):
+        window = pool.audio.capacity  # which then costs little, and needs fewer graphs
     counts = np.zeros((len(feeds), window // AUDIO_PAGE), np.int32)
     for row, feed in zip(counts, feeds, strict=True):
         whole, rest = divmod(feed.heard, AUDIO_PAGE)

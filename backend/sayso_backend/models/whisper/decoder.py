@@ -1,6 +1,7 @@
 """Whisper's decoder. Shapes are in ggml's order."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,13 @@ from sayso_backend.layers.attention import split_heads
 from sayso_backend.models.whisper.config import Config
 from sayso_backend.models.whisper.grammar import STATE_SIZE, Grammar
 from sayso_backend.models.whisper.vocabulary import Vocabulary
+
+
+class Opening(NamedTuple):
+    """What the decoder makes of a window before it writes any text."""
+
+    logits: Floats  # of the start token and those after it, which name the languages
+    no_speech_prob: float
 
 
 class Decoder(CrossDecoder):
@@ -36,6 +44,8 @@ class Decoder(CrossDecoder):
             draft_tokens=draft_tokens,
             rule_size=STATE_SIZE,
         )
+        self._start, self._no_speech = vocabulary.start, vocabulary.no_speech
+        self._opening = Step(self._open, self._predicting.prepare)
         if config.alignment_heads:
             rows = np.zeros(self.pool.audio.least, np.int32)
             self.scheduler.expect(self._aligning(rows), np.zeros(stack.positions // 2 + 32, np.int32))
@@ -50,6 +60,11 @@ class Decoder(CrossDecoder):
     def constrain(self, logits: Tensor, *bans: Tensor) -> Tensor:
         return self.grammar.constrain(logits, *bans)
 
+    async def open(self, sequence: BatchSequence) -> Opening:
+        """Feed the start token."""
+        (logits,), (chances,) = await sequence.feed(self._opening, np.array([self._start], np.int32))
+        return Opening(logits, float(chances[-1]))
+
     async def attention(self, sequence: BatchSequence, tokens: Sequence[int], positions: int) -> Floats:
         """`(heads, tokens, positions)` scores of the alignment heads, while reading these tokens afresh."""
         sequence.trim(0)
@@ -57,6 +72,10 @@ class Decoder(CrossDecoder):
         scale = np.float32(self.config.decoder.head_width**-0.5)
         scaled: Floats = np.stack([head[:, :positions] for head in scores]) * scale
         return scaled
+
+    def _open(self, graph: Graph, batch: Batch, x: Tensor) -> list[Tensor]:
+        logits, count = self._predict(graph, batch, x), self._no_speech + 1 - self._start
+        return [each.narrow(0, self._start, count) for each in (logits, logits.softmax())]
 
     def _aligning(self, rows: Array) -> Step:
         return Step(

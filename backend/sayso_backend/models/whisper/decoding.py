@@ -11,10 +11,9 @@ from sayso_backend.capabilities import DraftCounts
 from sayso_backend.decoding.beam import beam_search
 from sayso_backend.decoding.speculation import Drafter
 from sayso_backend.decoding.text import Rules
-from sayso_backend.engine.dtypes import Floats
 from sayso_backend.engine.ops.sampling import log_softmax
 from sayso_backend.engine.scheduler.sequences import BatchSequence
-from sayso_backend.models.whisper.decoder import Decoder
+from sayso_backend.models.whisper.decoder import Decoder, Opening
 from sayso_backend.models.whisper.vocabulary import Vocabulary
 
 # The maker's thresholds.
@@ -71,12 +70,12 @@ class Decoding:
         self.beam_size = 1
         self.counts = DraftCounts()
         self._drafts = drafts
-        self._at_start: tuple[Sequence[int], Floats] | None = None
+        self._at_start: tuple[Sequence[int], Opening] | None = None
 
     async def detect(self, candidates: Sequence[str]) -> tuple[str, float]:
         """The likeliest of these languages, and its probability among them."""
-        logits = await self._start([])
-        odds = np.exp(log_softmax(logits[[self.vocabulary.languages[code] for code in candidates]]))
+        tokens = np.array([self.vocabulary.languages[code] for code in candidates])
+        odds = np.exp(log_softmax((await self._start([])).logits[tokens - self.vocabulary.start]))
         return candidates[int(odds.argmax())], float(odds.max())
 
     async def attempt(
@@ -127,14 +126,14 @@ class Decoding:
             temperature=temperature,
             avg_logprob=(sum(written.logprobs) + written.end_logprob) / (len(written.tokens) + 1),
             compression_ratio=len(text) / len(zlib.compress(text)),
-            no_speech_prob=float(np.exp(log_softmax(at_start)[vocabulary.no_speech])),
+            no_speech_prob=at_start.no_speech_prob,
         )
 
-    async def _start(self, context: Sequence[int]) -> Floats:
-        """Bring the sequence to just after the context and the start token, and give the logits there."""
+    async def _start(self, context: Sequence[int]) -> Opening:
+        """Bring the sequence to just after the context and the start token."""
         if not (self._at_start and self._at_start[0] == context and self.sequence.length > len(context)):
             self.sequence.trim(0)
             await self.decoder.read(self.sequence, context)
-            self._at_start = context, (await self.decoder.predict(self.sequence, [self.vocabulary.start]))[0]
+            self._at_start = context, await self.decoder.open(self.sequence)
         self.sequence.trim(len(context) + 1)
         return self._at_start[1]

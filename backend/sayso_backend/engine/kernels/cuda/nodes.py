@@ -69,11 +69,15 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float, mask: Te
     if queries.dtype is DType.F16:
         is_plain = mask is None and width == 64 and keys.shape[2] == heads
         return node.custom("attention", call, DType.F16, width, heads, length, batch) if is_plain else None
-    is_pool = keys.length >= FEWEST_POOL_ROWS and length <= _MOST_POOL_QUERIES and batch == 1
-    if not (mask and is_pool and width in (64, 128)):
+    if not (mask and batch == 1 and reads_visible_rows(width, keys.length, length)):
         return None
     call.mask, call.visible = node.view(mask), node.view(visible_keys(mask))
     return node.custom("pooled_attention", call, DType.F32, width, heads, length)
+
+
+def reads_visible_rows(head_width: int, keys: int, queries: int) -> bool:
+    """Whether masked attention of this size skips the rows that a query does not see."""
+    return head_width in (64, 128) and keys >= FEWEST_POOL_ROWS and queries <= _MOST_POOL_QUERIES
 
 
 def has_bilstm(recurrent: Stored) -> bool:
