@@ -42,6 +42,21 @@ struct AttendCall {
     float scale;
 };
 
+// `attention` has the queries, keys and values, which are F16 as the `offsets` are. There are twice as many
+// of those. The biases are [width, heads], and `present` is [1, length, batch].
+struct RelativeCall {
+    View y, offsets, key_bias, offset_bias, present;
+    AttendCall attention;
+};
+
+// As a DepthwiseCall, for channels in fours. `then` has only a scale, a shift and an activation.
+struct ChannelsCall {
+    View y, x, taps;
+    Prologue then;
+    int64_t channel_step;
+    int32_t channels, inputs, across, down, taps_across, taps_down, stride, dilation;
+};
+
 // A decoder's block. The matrices are Q8_0, and the vectors F32; those of heads and branches may be absent.
 struct BlockCall {
     View y, x, positions, rows, seen;
@@ -110,6 +125,15 @@ struct Eight {
 };
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(-x)); }
+
+__device__ inline float activate(Activation activation, float x, float slope) {
+    switch (activation) {
+        case Activation::LEAKY_RELU: return x > 0 ? x : x * slope;
+        case Activation::GELU: return x * sigmoid(x * (1.5957691f + 0.0713548f * x * x));  // by tanh
+        case Activation::SILU: return x * sigmoid(x);
+        default: return x;
+    }
+}
 
 // Over each run of so many neighbouring lanes.
 template <int LANES>

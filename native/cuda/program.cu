@@ -36,7 +36,8 @@ struct Program {
 
 SAYSO_EXPORT size_t sayso_call_bytes() {
     return sizeof(StepsCall) + sizeof(WidenCall) + sizeof(MultiplyCall) + sizeof(VisibleCall) +
-           sizeof(AttendCall) + sizeof(BlockCall) + sizeof(BiLstmCall) + sizeof(Program);
+           sizeof(AttendCall) + sizeof(RelativeCall) + sizeof(ChannelsCall) + sizeof(BlockCall) +
+           sizeof(BiLstmCall) + sizeof(Program);
 }
 
 // The kernels need Ampere's instructions, and a driver that can run this toolkit's code.

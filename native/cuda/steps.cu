@@ -12,15 +12,6 @@ struct Steps {
     int width, length;
 };
 
-__device__ float activate(Activation activation, float x, float slope) {
-    switch (activation) {
-        case Activation::LEAKY_RELU: return x > 0 ? x : x * slope;
-        case Activation::GELU: return x * sigmoid(x * (1.5957691f + 0.0713548f * x * x));  // by tanh
-        case Activation::SILU: return x * sigmoid(x);
-        default: return x;
-    }
-}
-
 template <class In, class Out>
 __global__ void steps(Steps s) {
     const int row = blockIdx.x * ROWS_IN_BLOCK + threadIdx.y, first = threadIdx.x * 8;

@@ -28,6 +28,16 @@ def sigmoid(x):
     return 0.5 + 0.5 * np.tanh(x / 2)
 
 
+def activate(x, before):
+    return {
+        Activation.NONE: lambda: x,
+        Activation.LEAKY_RELU: lambda: np.where(x > 0, x, x * before.slope),
+        Activation.GELU: lambda: x * sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
+        Activation.SILU: lambda: x * sigmoid(x),
+        Activation.GLU: lambda: np.hsplit(x, 2)[0] * sigmoid(np.hsplit(x, 2)[1]),
+    }[before.activation]()
+
+
 def steps(call):
     before, size = call.before, (call.width, call.length)
     is_gate = before.activation == Activation.GLU
@@ -36,13 +46,7 @@ def steps(call):
         x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + before.epsilon)
     x = x * before.gain * (array(before.scale, np.float32, call.width) if before.scale.data else 1)
     x += array(before.shift, np.float32, call.width) if before.shift.data else 0
-    x = {
-        Activation.NONE: lambda: x,
-        Activation.LEAKY_RELU: lambda: np.where(x > 0, x, x * before.slope),
-        Activation.GELU: lambda: x * sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3)),
-        Activation.SILU: lambda: x * sigmoid(x),
-        Activation.GLU: lambda: x[:, : call.width] * sigmoid(x[:, call.width :]),
-    }[before.activation]()
+    x = activate(x, before)
     x = x * call.gain * (array(before.present, np.float32, 1, call.length) if before.present.data else 1)
     x = sum((array(each, np.float32, *size) for each in call.residuals if each.data), x)
     array(call.y, floats(call.y_is_half), *size)[:] = x
@@ -92,6 +96,39 @@ def attention(call, seen=None):
         scores = x[:, :, query].astype(np.float32) @ k.mT * call.scale + bias
         weights = np.exp(scores - scores.max(-1, keepdims=True))
         y[:, query] = (weights @ v / weights.sum(-1, keepdims=True)).swapaxes(1, 2)
+
+
+def relative_attention(call):
+    plain = call.attention
+    width, length, heads, batch = plain.width, plain.length, plain.heads, plain.batch
+    x, keys, values = (
+        array(each, np.float16, width, length, heads, batch).astype(np.float32)
+        for each in (plain.x, plain.keys, plain.values)
+    )
+    offsets = array(call.offsets, np.float16, width, 2 * length, heads).astype(np.float32)
+    u, v = (array(each, np.float32, width, heads)[:, None] for each in (call.key_bias, call.offset_bias))
+    query, key = np.indices((length, length))
+    scores = (x + u) @ keys.mT + ((x + v) @ offsets.mT)[..., query, length - 1 - query + key]
+    present = array(call.present, np.float32, 1, length, batch).reshape(batch, 1, 1, length)
+    scores = np.where(present, scores * plain.scale, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    mixed = weights @ values / weights.sum(-1, keepdims=True)
+    array(call.y, np.float16, width, heads, length, batch)[:] = mixed.swapaxes(1, 2)
+
+
+def depthwise(call):
+    channels, then, apart = call.channels, call.then, call.dilation
+    x = array(call.x, np.float32, call.inputs, call.across, call.down)
+    x = np.pad(x, ((call.taps_down // 2 * apart,) * 2, (call.taps_across // 2 * apart,) * 2, (0, 0)))
+    reach = (channels - 1) * call.channel_step + 1
+    taps = array(call.taps, np.float32, reach, call.taps_across, call.taps_down)[..., :: call.channel_step]
+    y = sum(
+        x[j * apart :, i * apart :][: call.down : call.stride, : call.across : call.stride] * taps[j, i]
+        for j, i in np.ndindex(call.taps_down, call.taps_across)
+    )
+    y = y * (array(then.scale, np.float32, channels) if then.scale.data else 1)
+    y += array(then.shift, np.float32, channels) if then.shift.data else 0
+    array(call.y, np.float32, *y.shape[::-1])[:] = activate(y, then)
 
 
 def block(call):
@@ -166,6 +203,8 @@ class Library:
             ("multiply", multiply, structures.MultiplyCall),
             ("block", block, structures.BlockCall),
             ("bilstm", bilstm, structures.BiLstmCall),
+            ("relative_attention", relative_attention, structures.RelativeCall),
+            ("depthwise", depthwise, structures.ChannelsCall),
             ("visible", visible, structures.VisibleCall),
             ("attention", attention, structures.AttendCall),
             ("pooled_attention", attention, structures.AttendCall),

@@ -8,14 +8,18 @@ import pytest
 from sayso_backend.engine.devices.device import devices
 from sayso_backend.engine.dtypes import DType, dequantize, quantize
 from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.kernels.channels import depthwise
 from sayso_backend.engine.kernels.cuda import library
 from sayso_backend.engine.kernels.cuda.nodes import FEWEST_POOL_ROWS, FEWEST_ROWS
 from sayso_backend.engine.kernels.steps import Activation, After, Before
 from sayso_backend.engine.model_file import ModelFile
+from sayso_backend.engine.ops.signal import repeat
 from sayso_backend.engine.scheduler.tasks import together
 from sayso_backend.engine.writer import Writer
 from sayso_backend.layers.basic import linear
+from sayso_backend.layers.conformer import Shape
 from sayso_backend.layers.lstm import BiLstm
+from sayso_backend.layers.relative_attention import RelativeAttention, offset_table
 from tests.kernels.cuda_stand_in import Library, PretendCuda
 from tests.kernels.rig import Rig, compute, group_of, taking
 from tests.support.engines import distance, run
@@ -98,6 +102,60 @@ def test_an_encoder_attends(rig, device):
 
     x = rig.normal(length * batch, 3 * 64 * heads)
     check(rig, device, {"steps", "attention"}, lambda weight: function, x)
+
+
+def test_a_conformer_attends_by_offset(rig, device):
+    head, heads, batch = rig.pick(64, 128), rig.between(1, 3), rig.between(1, 3)
+    width, length = head * heads, rig.between(-(-FEWEST_ROWS // batch), 400)
+    present = np.arange(length)[:, None] < rig.rng.integers(1, length + 1, (batch, 1, 1))
+    arguments = rig.normal(batch * length, width), offset_table(length, width, None), np.float32(present)
+    tensors = {
+        f"linear_{name}.weight": rig.normal(width, width) / width**0.5
+        for name in ("q", "k", "v", "out", "pos")
+    }
+    biases = {f"pos_bias_{name}": rig.normal(heads, head) for name in "uv"}
+
+    def attended(dtype, device, kernels):
+        writer = Writer(path := rig.folder / f"{dtype.name}.gguf", "kernel")
+        for name, values in (tensors | biases).items():
+            writer.add(name, np.float32(np.float16(values)), dtype if name in tensors else DType.F32)
+        writer.close()
+        group = WeightGroup(ModelFile(path), "attention")
+        attention = RelativeAttention(group.weights, Shape(width, heads, 0, 0, False), None)
+
+        def function(graph, *inputs):
+            result = attention(*inputs)
+            assert kernels <= {node.contents.name for node in graph.nodes()}
+            return result
+
+        return compute(group, function, arguments, arguments, device=device)
+
+    with taking("off"):
+        expected, _ = attended(DType.F32, "cpu", set())
+    with taking("auto"):
+        first, again = attended(DType.F16, device(), {b"relative_attention"})
+    np.testing.assert_array_equal(first, again)
+    assert np.abs(first - expected).max() < 0.02 * expected.std()
+
+
+def test_each_channel_is_convolved_with_its_own_taps(rig, device):
+    channels, down = 4 * rig.between(1, 80), rig.pick(1, rig.between(2, 40))
+    across, shape = rig.between(FEWEST_ROWS // down + 1, 300), (3 if down > 1 else 1, rig.pick(3, 9, 15))
+    stride, dilation = rig.pick((1, 1), (2, 1), (1, 3))
+    x, taps = rig.normal(down, across, rig.pick(channels, 1)), rig.normal(channels, *shape)
+    activation, scale, shift = rig.pick(*SMOOTH), rig.normal(channels), rig.normal(channels)
+    spread = np.zeros((channels, *(dilation * (size - 1) + 1 for size in shape)), np.float32)
+    spread[:, ::dilation, ::dilation] = taps
+
+    def function(graph, x):
+        given = graph.constant
+        then = Before(activation, 0.1, scale=given(scale), shift=given(shift))
+        if graph.on_cpu:
+            wide = repeat(x, channels // x.width)
+            return then(wide.depthwise(given(spread).permute(2, 0, 1), stride).contiguous())
+        return depthwise(x, given(taps).permute(2, 0, 1), then, stride=stride, dilation=dilation)
+
+    check(rig, device, {"depthwise"}, lambda weight: function, x)
 
 
 def test_a_decoder_attends_to_its_own_rows_of_a_pool(rig, device):

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sayso_backend.engine.dtypes import Floats
+from sayso_backend.engine.dtypes import DType, Floats
 from sayso_backend.engine.group import Weights
 from sayso_backend.engine.kernels.attention import attend_by_offset
+from sayso_backend.engine.kernels.cuda import nodes as cuda
+from sayso_backend.engine.kernels.steps import After
 from sayso_backend.engine.ops.signal import repeat
 from sayso_backend.engine.tensor import Tensor, Tracer
 from sayso_backend.layers.attention import merge_heads, split_heads
@@ -70,6 +72,8 @@ class RelativeAttention:
 
     def __call__(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
         """`positions` is an `offset_table`."""
+        if self.reach is None and cuda.has_relative_attention(x, self.head_width):
+            return self._fused(x, positions, present)
         if present.shape[2] > 1 or not (x.graph.on_cpu or self.reach or x.length > _MOST_UNTILED):
             return self._at_once(x, positions, present)
         head, reach = self.head_width, x.length if self.reach is None else self.reach
@@ -95,6 +99,18 @@ class RelativeAttention:
             return merge_heads(chances.project(values.narrow(0, first, seen), precise=True))
 
         return self.out(overwrite(queries, TILE, tile))
+
+    def _fused(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
+        """For CUDA: one sequence or a batch, whose scores never reach the device's memory."""
+
+        def heads(projection: Projection, rows: Tensor, batch: int) -> Tensor:
+            projected = projection(rows, after=After(half=True)).cast(DType.F16)
+            return projected.reshape(self.head_width, -1, rows.length // batch, batch).permute(0, 2, 1)
+
+        queries, keys, values = (heads(each, x, present.shape[2]) for each in (self.q, self.k, self.v))
+        offsets = heads(self.offsets, positions, 1)
+        mixed = cuda.attend_by_offset(queries, keys, values, offsets, self.biases, present)
+        return self.out(mixed.reshape(x.width, -1))
 
     def _at_once(self, x: Tensor, positions: Tensor, present: Tensor) -> Tensor:
         """For a GPU: a batch of sequences, with no tiles and every key in reach."""

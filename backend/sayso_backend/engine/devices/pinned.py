@@ -48,7 +48,7 @@ class PinnedPool:
         if size < _LEAST_BYTES or not (buffer := self._take(size)):
             return np.empty(shape, dtype)
         weakref.finalize(memory := buffer.view(), self._idle[size].append, buffer).atexit = False
-        return np.ndarray(shape, dtype, memory)
+        return np.ndarray(shape, dtype, np.asarray(memory))
 
     def rest(self) -> None:
         """Free the idle buffers. Each of the others is freed once its array has gone."""

@@ -1,7 +1,11 @@
 """Operations that treat each channel of a sequence by itself."""
 
+from typing import Any
+
 from sayso_backend.engine.dtypes import DType
-from sayso_backend.engine.kernels.node import Node, has_kernels
+from sayso_backend.engine.kernels.cuda import nodes as cuda
+from sayso_backend.engine.kernels.cuda.structures import ChannelsCall
+from sayso_backend.engine.kernels.node import Node, Operands, has_kernels
 from sayso_backend.engine.kernels.steps import Before, is_row
 from sayso_backend.engine.kernels.structures import DepthwiseCall, MomentsCall
 from sayso_backend.engine.tensor import Tensor
@@ -24,11 +28,16 @@ def depthwise(x: Tensor, taps: Tensor, then: Before, *, stride: int = 1, dilatio
     channels, across, down, batch = taps.shape
     fits = x.width in (1, channels) and batch == x.shape[3] == across % 2 == down % 2 == 1
     fits &= is_row(then.scale, channels) and is_row(then.shift, channels)
-    if not (has_kernels(x.graph) and fits) or then.activation.is_gate or then.present:
+    on_cuda = cuda.has_depthwise(x, taps, then)
+    if not ((on_cuda or has_kernels(x.graph)) and fits) or then.activation.is_gate or then.present:
         return None
-    node, taps = Node(x.graph), taps.cast(DType.F32)
-    call = DepthwiseCall(x=node.floats(x), taps=node.view(taps), then=then.describe(node), channels=channels)
+    node, taps = (Operands if on_cuda else Node)(x.graph), taps.cast(DType.F32)
+    kind: type[Any] = ChannelsCall if on_cuda else DepthwiseCall
+    call = kind(x=node.floats(x), taps=node.view(taps), then=then.describe(node), channels=channels)
     call.channel_step = taps.handle.contents.nb[0] // DType.F32.nbytes([1])
     call.inputs, call.across, call.down = x.shape[:3]
     call.taps_across, call.taps_down, call.stride, call.dilation = across, down, stride, dilation
-    return node.add("depthwise", call, channels, *(-(-size // stride) for size in x.shape[1:3]))
+    shape = channels, *(-(-size // stride) for size in x.shape[1:3])
+    if isinstance(node, Node):
+        return node.add("depthwise", call, *shape)
+    return node.custom("depthwise", call, DType.F32, *shape)

@@ -7,6 +7,7 @@ the work is large.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.kernels.cuda import structures
@@ -18,6 +19,7 @@ from sayso_backend.engine.tensor import Operand, Tensor
 
 FEWEST_ROWS = 128
 FEWEST_POOL_ROWS, _MOST_POOL_QUERIES = 4096, 64
+_MOST_TAPS = 64
 _ALIGNMENT = 16  # bytes, which a thread loads at once
 _MATRIX_TYPES = DType.F16, DType.BF16, DType.Q8_0
 _ACTIVATIONS = Activation.NONE, Activation.LEAKY_RELU, Activation.GELU, Activation.SILU, Activation.GLU
@@ -73,6 +75,29 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, scale: float, mask: Te
         return None
     call.mask, call.visible = node.view(mask), node.view(visible_keys(mask))
     return node.custom("pooled_attention", call, DType.F32, width, heads, length)
+
+
+def has_relative_attention(x: Tensor, head_width: int) -> bool:
+    return x.graph.cuda_kernels and head_width in (64, 128) and x.length >= FEWEST_ROWS
+
+
+def attend_by_offset(
+    queries: Tensor, keys: Tensor, values: Tensor, offsets: Tensor, biases: Sequence[Operand], present: Tensor
+) -> Tensor:
+    """As the CPU's, but for a batch, and in F16 apart from the biases and `present`."""
+    node, (width, length, heads, batch) = Operands(queries.graph), queries.shape
+    plain = structures.AttendCall(width=width, length=length, heads=heads, batch=batch, scale=width**-0.5)
+    plain.x, plain.keys, plain.values = map(node.view, (queries, keys, values))
+    call = structures.RelativeCall(attention=plain, offsets=node.view(offsets), present=node.floats(present))
+    call.key_bias, call.offset_bias = map(node.floats, biases)
+    return node.custom("relative_attention", call, DType.F16, width, heads, length, batch)
+
+
+def has_depthwise(x: Tensor, taps: Tensor, then: Before) -> bool:
+    fits = taps.width % 4 == 0 and math.prod(taps.shape[1:]) <= _MOST_TAPS
+    fits &= then.activation in _ACTIVATIONS and then.gain == 1 and not then.epsilon
+    fits &= math.prod(x.shape[1:]) >= FEWEST_ROWS and (x.width == 1 or _is_aligned(x))
+    return x.graph.cuda_kernels and fits
 
 
 def reads_visible_rows(head_width: int, keys: int, queries: int) -> bool:

@@ -39,6 +39,19 @@ class AttendCall(Call):
     ]
 
 
+class RelativeCall(Call):
+    _fields_ = [*fields(View, "offsets key_bias offset_bias present"), ("attention", AttendCall)]
+
+
+class ChannelsCall(Call):
+    _fields_ = [
+        *fields(View, "x taps"),
+        ("then", Prologue),
+        ("channel_step", c_int64),
+        *fields(c_int32, "channels inputs across down taps_across taps_down stride dilation"),
+    ]
+
+
 class BlockCall(Call):
     _fields_ = [
         *fields(View, "x positions rows seen query key value output gate up down"),
