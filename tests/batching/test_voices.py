@@ -1,7 +1,6 @@
 """Qwen3-TTS in a batch, against each request alone."""
 
 import asyncio
-from itertools import groupby
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from sayso_backend.engine.cache.prefill_cache import PrefillCache
 from sayso_backend.engine.cache.snapshot import Snapshot
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import WeightGroup
+from sayso_backend.engine.scheduler.sequences import Scheduler
 from sayso_backend.engine.scheduler.stages import as_one_graph
 from sayso_backend.errors import ModelFileError
 from sayso_backend.pipelines.warm_up import warm_up
@@ -228,19 +228,24 @@ def test_a_warmed_up_model_traces_no_step_for_a_crowd_and_keeps_nothing_borrowed
     assert not {as_one_graph, model.talker.prefill, model.decoder.decode} & set(traced)
 
 
-def test_playing_streams_take_a_step_after_every_few_prompts_of_a_crowd(tiny, monkeypatch):
-    model, steps = open_model(tiny()), []
-    run = (batcher := model.streamer.generator.scheduler._batcher)._run
+def test_a_step_of_the_playing_streams_waits_for_only_a_few_prompts_of_a_crowd(tiny, monkeypatch):
+    read, waited_for, run = [], [], Scheduler._run
 
-    def noted(lease, items):
-        steps.append(len(items) * items[0][0].is_prefill)
-        return run(lease, items)
+    async def noted(scheduler, lease, items):
+        before, step = sum(read), items[0][0]
+        results = await run(scheduler, lease, items)
+        if step.is_prefill:
+            read.append(len(items))
+        elif step.is_staged:
+            waited_for.append(sum(read) - before)
+        return results
 
-    monkeypatch.setattr(batcher, "_run", noted)
+    monkeypatch.setattr(Scheduler, "_run", noted)
+    model = open_model(tiny())
     speakers = [Speaker(model, PLAIN_STYLE, seed, 8) for seed in range(12)]
     assert together(model, speakers, device="pretend-gpu", parallel=12) == [None] * 12
-    between_steps = [sum(prompts) for is_read, prompts in groupby(steps, bool) if is_read]
-    assert (sum(between_steps), max(between_steps)) == (12, 3)
+    assert (sum(read), max(read)) == (12, 3)
+    assert max(waited_for) <= 3
 
 
 def test_a_burst_of_new_prompts_leaves_one_in_repeated_use():

@@ -29,7 +29,7 @@ from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.transformer import Cached, Transformer
 
 _CPU_PREFILL, _GPU_PREFILL = 64, 256  # positions of one prompt in one graph
-# Prompts between two steps. More would leave the streams that are playing with a gap.
+# Prompts that a step may have to wait for. More would leave the streams that are playing with a gap.
 _MOST_READING = 3
 _ABREAST_STEP = 16
 _USUAL_ROWS = 512  # that a segment reserves, at most

@@ -36,7 +36,10 @@ class Scheduler:
     def __init__(self, pool: KVPool) -> None:
         self.pool = pool
         # A step that changes a sequence's state cannot be taken again.
-        self._batcher = Batcher(self._run, lambda: pool.reservations, repeatable=not pool.states.tensors)
+        self._batcher, self._reader = (
+            Batcher(self._run, lambda: pool.reservations, repeatable=not pool.states.tensors)
+            for _ in range(2)
+        )
         self._hearer = Batcher(self._hear_each)
 
     def expect(self, step: Step, *inputs: Array) -> None:
@@ -83,7 +86,9 @@ class Scheduler:
         is_whole = not any(each.is_split for each in (group, *group.partners))
         most = step.most(group.placement.device.is_cpu) if is_whole else count
         kind = step, count if self.pool.states.tensors else 0
-        return await self._batcher.submit(lease, (step, feed), kind, count / most)
+        # On a stream of its own, prompts are read while the loop is busy with a step's results.
+        batcher = self._reader if step.is_prefill and group.has_stream else self._batcher
+        return await batcher.submit(lease, (step, feed), kind, count / most)
 
     async def _run(self, lease: Lease[Any], items: list[tuple[Step, Feed]]) -> list[list[Array]]:
         step, feeds = items[0][0], [feed for _, feed in items]
