@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sayso_backend.capabilities import Task
 from sayso_backend.decoding import playback
 from sayso_backend.engine.dtypes import DType
 from sayso_backend.engine.group import WeightGroup
@@ -190,3 +191,14 @@ def test_a_warmed_up_recogniser_traces_no_encoder_for_full_windows_at_any_count(
     with in_step():
         serve(recogniser, work, device="pretend-gpu", parallel=16, keep_warm=30)
     assert not traced
+
+
+@pytest.mark.parametrize("device", ["cpu", "pretend-gpu"])
+def test_a_transducer_refuses_audio_that_is_not_a_number_and_serves_the_others(recogniser, device):
+    clean = np.random.default_rng(0).standard_normal((40, recogniser.head.width), np.float32)
+    damaged = clean.copy()
+    damaged[20, 3] = np.nan
+    requests = [partial(recogniser.decode, audio=each, task=Task()) for each in (damaged, clean)]
+    fault, decoded = together(recogniser, requests, device=device)
+    assert "not numbers" in str(fault)
+    assert decoded.positions == len(clean)

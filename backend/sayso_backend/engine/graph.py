@@ -15,6 +15,7 @@ import numpy as np
 
 from sayso_backend.engine.devices.binding import Handle, brief, ggml
 from sayso_backend.engine.devices.device import Device, cpu
+from sayso_backend.engine.devices.pinned import is_pinned
 from sayso_backend.engine.dtypes import FROM_NUMPY, TO_NUMPY, Array, DType
 from sayso_backend.engine.kernels.attention import attend
 from sayso_backend.engine.kernels.cuda import nodes as cuda
@@ -155,6 +156,7 @@ class Graph:
         for tensor, values in copies:
             calls, place = self._calls_for(values), (tensor.handle, values.ctypes.data, 0, values.nbytes)
             if backend:
+                calls = brief if is_pinned(values) else calls  # which only queues the copy
                 calls.ggml_backend_tensor_set_async(backend, *place)
             else:
                 calls.ggml_backend_tensor_set(*place)

@@ -149,19 +149,30 @@ class RowTable:
         self.pages = NO_PAGES
 
     def extend(self, count: int) -> Array:
-        free: Array = self.reserved[self.region.references[self.reserved] == 1]
+        free: Array = self.reserved[len(self.pages) :][:count]
+        if not (count == len(free) == 1 and self._follows(len(self.pages))):
+            free = self.reserved[self.region.references[self.reserved] == 1]
         if len(free) < count:
             raise RuntimeError("a sequence has outgrown the rows that were reserved for it")
         self.share(free[:count])
         return free[:count]
 
     def share(self, pages: Array) -> None:
-        self.region.references[pages] += 1
+        self._refer(pages, 1)
         self.pages = np.concatenate([self.pages, pages])
 
     def keep(self, start: int, end: int | None = None) -> None:
         """Let go of all other pages."""
-        if len(kept := self.pages[start:end]) < len(self.pages):
-            self.region.references[self.pages] -= 1
-            self.region.references[kept] += 1
-            self.pages = kept
+        self._refer(self.pages[:start], -1)
+        self._refer(self.pages[len(self.pages) if end is None else max(start, end) :], -1)
+        self.pages = self.pages[start:end]
+
+    def _follows(self, index: int) -> bool:
+        """Whether this reserved page is free, and comes straight after its last. That saves a search."""
+        is_next = index > 0 and self.pages[-1] == self.reserved[index - 1]
+        return bool(is_next and self.region.references[self.reserved[index]] == 1)
+
+    def _refer(self, pages: Array, change: int) -> None:
+        """A step has one page, and indexing with an array would cost it several times as much."""
+        if len(pages):
+            self.region.references[pages[0] if len(pages) == 1 else pages] += change

@@ -3,7 +3,6 @@
 A copy to or from ordinary memory is staged by the driver on one thread, and is several times slower.
 """
 
-import ctypes
 import math
 import threading
 import weakref
@@ -17,7 +16,7 @@ from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.errors import DeviceError
 
-_LEAST_BYTES, _MOST_BYTES = 1 << 20, 512 << 20  # of one array, and of a whole pool
+_LEAST_BYTES, _MOST_BYTES = 1 << 18, 512 << 20  # of one array, and of a whole pool
 
 
 class PinnedBuffer:
@@ -27,10 +26,19 @@ class PinnedBuffer:
             raise DeviceError("there is no memory for a staging buffer")
         weakref.finalize(self, ggml.ggml_backend_buffer_free, buffer).atexit = False
         self.address, self.size = ggml.ggml_backend_buffer_get_base(buffer), size
+        self.__array_interface__ = {"shape": (size,), "typestr": "|u1", "data": (self.address, False)}
 
-    def view(self) -> "ctypes.Array[ctypes.c_ubyte]":
-        """It does not keep the buffer alive."""
-        return (ctypes.c_ubyte * self.size).from_address(self.address)
+
+class _Loan:
+    """The base of a pool's array, which lives for as long as any view of it does."""
+
+    def __init__(self, buffer: PinnedBuffer) -> None:
+        self.__array_interface__ = buffer.__array_interface__
+
+
+def is_pinned(values: Array) -> bool:
+    """Whether it is an array of a `PinnedPool`, or a view of one."""
+    return isinstance(getattr(values.base, "base", None), _Loan)
 
 
 class PinnedPool:
@@ -47,12 +55,15 @@ class PinnedPool:
         size = 1 << (math.prod(shape) * np.dtype(dtype).itemsize - 1).bit_length()
         if size < _LEAST_BYTES or not (buffer := self._take(size)):
             return np.empty(shape, dtype)
-        weakref.finalize(memory := buffer.view(), self._idle[size].append, buffer).atexit = False
-        return np.ndarray(shape, dtype, np.asarray(memory))
+        weakref.finalize(loan := _Loan(buffer), self._idle[size].append, buffer).atexit = False
+        return np.ndarray(shape, dtype, np.asarray(loan))
 
     def rest(self) -> None:
         """Free the idle buffers. Each of the others is freed once its array has gone."""
-        self._idle = defaultdict(list)
+        with self._lock:
+            earlier, self._idle = self._idle, defaultdict(list)
+        for idle in list(earlier.values()):
+            idle.clear()
 
     def _take(self, size: int) -> PinnedBuffer | None:
         with self._lock:

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
+
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.devices.cores import usable_cores
 from sayso_backend.engine.devices.device import Device
@@ -47,5 +49,5 @@ class Uploader:
             self._local.staging = PinnedBuffer(self._device.handle, PIECE_BYTES)
         staging = self._local.staging
         for tensor, offset, position, size in pieces:
-            file.read_into(memoryview(staging.view()).cast("B")[:size], position)
+            file.read_into(np.asarray(staging).data[:size], position)
             ggml.ggml_backend_tensor_set(tensor, staging.address, offset, size)

@@ -36,10 +36,8 @@ class Scheduler:
     def __init__(self, pool: KVPool) -> None:
         self.pool = pool
         # A step that changes a sequence's state cannot be taken again.
-        self._batcher, self._reader = (
-            Batcher(self._run, lambda: pool.reservations, repeatable=not pool.states.tensors)
-            for _ in range(2)
-        )
+        batcher = partial(Batcher, self._run, lambda: pool.reservations, repeatable=not pool.states.tensors)
+        self._batcher, self._reader = batcher(), batcher()
         self._hearer = Batcher(self._hear_each)
 
     def expect(self, step: Step, *inputs: Array) -> None:

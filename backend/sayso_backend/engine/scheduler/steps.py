@@ -84,7 +84,7 @@ def assemble(pool: KVPool, step: Step, feeds: Sequence[Feed], last_row: int = 0)
         states = np.pad(states, (0, size // each - len(feeds)))
         batch = batch._replace(states=states, state_window=state_window)
     inputs = (
-        np.concatenate([*parts, *[parts[-1][-1:]] * (size - total)]) if size > counts[0] else parts[0]
+        _joined(pool, parts, size, total) if size > counts[0] else parts[0]
         for parts in zip(*(feed.inputs for feed in feeds), strict=True)
     )
     return batch, *step.prepare(positions, *inputs)
@@ -114,6 +114,13 @@ def padded(pool: KVPool, step: Step, count: int) -> int:
     if pool.audio.tensors and _CPU_TILE // 2 < count < _CPU_TILE:
         return _CPU_TILE
     return count if count <= 4 or pool.states.tensors else bucket(count, 4 if count <= 16 else 8)
+
+
+def _joined(pool: KVPool, parts: Sequence[Array], size: int, total: int) -> Array:
+    rows = pool.placement.device.host_array((size, *parts[0].shape[1:]), parts[0].dtype)
+    np.concatenate(parts, out=rows[:total])
+    rows[total:] = rows[total - 1]
+    return rows
 
 
 def _gathered(pool: KVPool, step: Step, feeds: Sequence[Feed], window: int) -> tuple[Array | None, list[Any]]:
