@@ -244,8 +244,8 @@ def test_a_step_of_the_playing_streams_waits_for_only_a_few_prompts_of_a_crowd(t
     model = open_model(tiny())
     speakers = [Speaker(model, PLAIN_STYLE, seed, 8) for seed in range(12)]
     assert together(model, speakers, device="pretend-gpu", parallel=12) == [None] * 12
-    assert (sum(read), max(read)) == (12, 3)
-    assert max(waited_for) <= 3
+    assert (sum(read), max(read)) == (12, 2)
+    assert max(waited_for) <= 2
 
 
 def test_a_burst_of_new_prompts_leaves_one_in_repeated_use():

@@ -30,7 +30,7 @@ from sayso_backend.layers.transformer import Cached, Transformer
 
 _CPU_PREFILL, _GPU_PREFILL = 64, 256  # positions of one prompt in one graph
 # Prompts that a step may have to wait for. More would leave the streams that are playing with a gap.
-_MOST_READING = 3
+_MOST_READING = 2
 _ABREAST_STEP = 16
 _USUAL_ROWS = 512  # that a segment reserves, at most
 

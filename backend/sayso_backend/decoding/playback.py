@@ -7,8 +7,8 @@ import numpy as np
 
 from sayso_backend.engine.dtypes import Floats
 
-# A first frame takes about two steps. If it took longer than this many frames last, the second may be late.
-_SAFE_START = 1.6
+# A first frame takes over two steps. If it took longer than this many frames last, the second may be late.
+_SAFE_START = 2
 _MOST_HELD = 4  # frames
 _SETTLED = 32  # frames. A stream that has gained nothing by then is on a device that cannot keep up
 

@@ -25,7 +25,6 @@ from sayso_backend.engine.ops import stand_ins
 from sayso_backend.engine.tensor import Operand, StandIns, Tensor, require
 
 MAX_TENSORS = 16384
-_BRIEF_BYTES = 512 << 10  # a larger copy lets other threads run meanwhile
 
 Function: TypeAlias = Callable[..., Tensor | Sequence[Tensor] | None]
 
@@ -154,7 +153,10 @@ class Graph:
                 require(values.view(np.uint32).max() < limit, "index past row", limit)
         self._fed = copies
         for tensor, values in copies:
-            calls, place = self._calls_for(values), (tensor.handle, values.ctypes.data, 0, values.nbytes)
+            calls, place = (
+                self.device.copying(values.nbytes),
+                (tensor.handle, values.ctypes.data, 0, values.nbytes),
+            )
             if backend:
                 calls = brief if is_pinned(values) else calls  # which only queues the copy
                 calls.ggml_backend_tensor_set_async(backend, *place)
@@ -167,14 +169,10 @@ class Graph:
         for tensor in self._outputs:
             shape = tensor.shape[: max(2, ggml.ggml_n_dims(tensor.handle))][::-1]
             arrays.append(values := self.device.host_array(shape, TO_NUMPY[tensor.dtype]))
-            self._calls_for(values).ggml_backend_tensor_get(
+            self.device.copying(values.nbytes).ggml_backend_tensor_get(
                 tensor.handle, values.ctypes.data, 0, values.nbytes
             )
         return arrays
-
-    def _calls_for(self, values: Array) -> Any:
-        is_quick = self.device.is_cpu or self.device.has_streams  # elsewhere a copy waits for a fence
-        return brief if is_quick and values.nbytes <= _BRIEF_BYTES else ggml
 
     def _traced(self, argument: Any) -> Any:
         if hasattr(argument, "_fields"):

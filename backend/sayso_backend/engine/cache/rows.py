@@ -118,7 +118,7 @@ class Region:
                 backend, size = placement.of(tensor).backend, values.shape[1]
                 for start, row, count in runs:
                     address = values[start:].ctypes.data
-                    ggml.ggml_backend_tensor_set_async(
+                    placement.of(tensor).copying(count * size).ggml_backend_tensor_set_async(
                         backend, tensor.handle, address, row * size, count * size
                     )
         if self.tensors and not placement.device.is_cpu:

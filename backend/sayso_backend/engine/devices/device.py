@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from sayso_backend.engine.devices.binding import Handle, ggml
+from sayso_backend.engine.devices.binding import Handle, brief, ggml
 from sayso_backend.engine.devices.cores import usable_cores
 from sayso_backend.engine.devices.crowding import CROWDING
 from sayso_backend.engine.devices.pinned import PinnedPool
@@ -19,6 +20,7 @@ from sayso_backend.engine.kernels import routes
 from sayso_backend.engine.kernels.cuda import library
 from sayso_backend.errors import DeviceError
 
+_BRIEF_BYTES = 512 << 10
 _FAMILY_NAMES = {"mtl": "metal"}
 
 
@@ -101,6 +103,11 @@ class Device:
     def host_array(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """An empty array that is quick to copy to or from the device."""
         return self._pinned.empty(shape, dtype) if self.has_streams else np.empty(shape, dtype)
+
+    def copying(self, size: int) -> Any:
+        """ggml's functions for a copy of so many bytes. Those for a brief one keep the interpreter lock."""
+        is_quick = self.is_cpu or self.has_streams  # elsewhere a copy waits for a fence
+        return brief if is_quick and size <= _BRIEF_BYTES else ggml
 
     def free_bytes(self) -> int:
         return self._memory()[0]
