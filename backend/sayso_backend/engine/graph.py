@@ -153,10 +153,8 @@ class Graph:
                 require(values.view(np.uint32).max() < limit, "index past row", limit)
         self._fed = copies
         for tensor, values in copies:
-            calls, place = (
-                self.device.copying(values.nbytes),
-                (tensor.handle, values.ctypes.data, 0, values.nbytes),
-            )
+            calls = self.device.copying(values.nbytes)
+            place = tensor.handle, values.ctypes.data, 0, values.nbytes
             if backend:
                 calls = brief if is_pinned(values) else calls  # which only queues the copy
                 calls.ggml_backend_tensor_set_async(backend, *place)

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar, cast, overload
@@ -245,8 +245,7 @@ class Lease(Generic[S]):
         optional: bool = False,
     ) -> list[list[Array]]:
         async with self._aside(function, calls[0], urgent, optional) as (graph, arena):
-            await outlast(work := asyncio.wrap_future(arena.compute_aside(graph, *calls)))
-            return work.result()
+            return await _finished(arena.compute_aside(graph, *calls))
 
     async def run_chain(
         self,
@@ -273,8 +272,7 @@ class Lease(Generic[S]):
         while arguments:
             if self._overlaps():
                 async with self._aside(function, arguments, urgent, optional) as (graph, arena):
-                    await outlast(work := asyncio.wrap_future(arena.work_aside(graph, go_on)))
-                arguments = work.result()
+                    arguments = await _finished(arena.work_aside(graph, go_on))
             else:
                 arguments = following(await self.run(function, *arguments, urgent=urgent, optional=optional))
 
@@ -332,3 +330,12 @@ class Lease(Generic[S]):
                 raise NoRoom(f"the memory budget has no room for a larger graph of {group.name}")
         arena.lay_out(graph)
         return graph, arena
+
+
+async def _finished(work: Future[T]) -> T:
+    """Its result. If the caller is cancelled, it is dropped from its thread's queue, or else waited for."""
+    try:
+        return await asyncio.wrap_future(work)
+    except asyncio.CancelledError:
+        await outlast(asyncio.gather(asyncio.wrap_future(work), return_exceptions=True))
+        raise
