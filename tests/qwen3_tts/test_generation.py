@@ -230,13 +230,13 @@ def test_cancelling_waits_for_the_codecs_thread(tiny):
     async def work(hold):
         task = asyncio.create_task(speak(model, hold, "Hello.", PLAIN_STYLE))
         line = hold.engine.locks[model.decoder.pool.group]
-        while not line._is_taken:  # noqa: ASYNC110
+        while not line._holders:  # noqa: ASYNC110
             await asyncio.sleep(0)
         task.cancel()
         await asyncio.gather(task, return_exceptions=True)
-        return task.cancelled(), hold.engine.policy.granted, line._is_taken
+        return task.cancelled(), hold.engine.policy.granted, line._holders
 
-    assert run(model, work, device="cpu-copy", cpu_groups=frozenset({"codec_decoder"})) == (True, [], False)
+    assert run(model, work, device="cpu-copy", cpu_groups=frozenset({"codec_decoder"})) == (True, [], 0)
 
 
 def test_the_end_code_ends_the_speech_but_not_before_two_frames(tmp_path):
