@@ -136,8 +136,8 @@ class Speech(speech_pb2_grpc.SpeechServicer):
                 if request.word_times and (found := next(sentences, None)):
                     times = {"start": index / 2, "end": (index + 1) / 2}
                     reply.words.add(word=found[0], offset=found.start(), length=len(found[0]), **times)
+                call["sentences"] = index + 1  # first, since the client may leave before `write` returns
                 await context.write(reply)
-                call["sentences"] = index + 1
                 if index == 0:
                     await self.step("break", request.model, context)
             if request.model != "truncate":
