@@ -71,7 +71,7 @@ def test_only_the_next_graph_and_one_that_is_laid_out_queues_on_the_thread(in_co
         np.testing.assert_array_equal(result, 2 * given)
 
 
-def test_a_cancelled_graph_in_the_queue_keeps_the_buffer_until_it_has_run(in_company, gate):
+def test_cancelled_graphs_keep_the_buffer_until_the_thread_has_let_go_of_it(in_company, gate):
     async def work(lease):
         async def take_buffer():
             async with lease.exclusive(urgent=True):

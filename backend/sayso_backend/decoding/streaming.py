@@ -19,8 +19,8 @@ from sayso_backend.decoding.playback import Playback
 from sayso_backend.engine.cache.pool import Batch, KVPool
 from sayso_backend.engine.dtypes import Array, Floats
 from sayso_backend.engine.graph import Graph
-from sayso_backend.engine.kv_cache import power_of_two_within
 from sayso_backend.engine.leases import Hold, Lease
+from sayso_backend.engine.powers import power_of_two_within
 from sayso_backend.engine.scheduler.priority_lock import PriorityLock
 from sayso_backend.engine.scheduler.sequences import BatchSequence, Scheduler
 from sayso_backend.engine.scheduler.steps import Step

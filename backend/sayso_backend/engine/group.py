@@ -75,6 +75,10 @@ class WeightGroup(Block):
         return all(tensor.dtype is DType.F32 for tensor in self.tensors)
 
     @property
+    def is_wholly_on_gpu(self) -> bool:
+        return not (self.placement.device.is_cpu or self.is_split)
+
+    @property
     def has_cuda_kernels(self) -> bool:
         """Whether its graphs will have `cuda_kernels`."""
         return not (self.exact or self.is_split) and self.placement.device.has_cuda_kernels

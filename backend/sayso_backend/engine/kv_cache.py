@@ -63,16 +63,6 @@ def bucket(length: int, step: int) -> int:
     return length + -length % step
 
 
-def power_of_two_from(count: int) -> int:
-    """The smallest that is at least `count`."""
-    return 1 << (count - 1).bit_length()
-
-
-def power_of_two_within(count: int) -> int:
-    """The largest that is at most `count`; or 1."""
-    return 1 << (max(1, count).bit_length() - 1)
-
-
 def mask_of(visible: Array) -> Array:
     return np.where(visible, np.float16(0), np.float16(-np.inf))
 

@@ -57,7 +57,7 @@ class Halving:
 
 def shares_graphs(lease: Lease[Any]) -> bool:
     """Whether windows gain by going together. One alone fills a CPU."""
-    return not (lease.group.placement.device.is_cpu or lease.group.is_split)
+    return lease.group.is_wholly_on_gpu
 
 
 def padded_length(positions: int) -> int:

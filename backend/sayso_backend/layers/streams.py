@@ -11,9 +11,10 @@ import numpy as np
 from sayso_backend.engine.dtypes import Array, DType, Floats
 from sayso_backend.engine.graph import Graph
 from sayso_backend.engine.group import WeightGroup
-from sayso_backend.engine.kv_cache import bucket, power_of_two_from, power_of_two_within
+from sayso_backend.engine.kv_cache import bucket
 from sayso_backend.engine.leases import Lease
 from sayso_backend.engine.ops.signal import repeat
+from sayso_backend.engine.powers import power_of_two_from, power_of_two_within
 from sayso_backend.engine.scheduler.batcher import Batcher
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.encoder import BATCH_POSITIONS, shares_graphs

@@ -65,7 +65,7 @@ class Transducer(Networks):
     async def decode(self, hold: Hold, heard: Floats, task: Task, after: Decoded | None = None) -> Decoded:
         # An LSTM takes a draft's steps one by one, so a rejection costs more than a match saves.
         drafter = None if after else drafts_for(task, self.options, by_default=False)
-        if drafter or not self._unrolls:
+        if drafter or not self.group.is_wholly_on_gpu:
             self.group.check_numbers(heard)  # the joint network's ReLU would hide what is not a number
         if drafter:
             return await self._decode_with_drafts(hold, heard, drafter)
@@ -105,10 +105,6 @@ class Transducer(Networks):
                 self._searchers -= 1
         return search.result(first + len(heard))
 
-    @property
-    def _unrolls(self) -> bool:
-        return not (self.group.placement.device.is_cpu or self.group.is_split)
-
     def _branch(self, search: Search, hypothesis: Hypothesis, logits: Floats, following: Floats) -> None:
         """A duration costs only what it falls short of the likeliest, or short moves would cost most."""
         at, durations = hypothesis.position, logits[self.blank + 1 :].tolist() or [0.0]
@@ -143,7 +139,7 @@ class Transducer(Networks):
             embedded = self.embedded([each.last for each in behind])
             return await _run_rows(lease, self.step, embedded, np.array([each.state for each in behind]))
 
-        if self._unrolls:
+        if self.group.is_wholly_on_gpu:
             await self._unrolled.advance(lease, readings)
         else:
             await self._greedy(lease, readings, predict, _STEPS_TOGETHER)

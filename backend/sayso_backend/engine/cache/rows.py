@@ -14,8 +14,9 @@ import numpy as np
 
 from sayso_backend.engine.devices.binding import ggml
 from sayso_backend.engine.dtypes import Array, DType
-from sayso_backend.engine.kv_cache import WINDOW_STEP, bucket, power_of_two_from
+from sayso_backend.engine.kv_cache import WINDOW_STEP, bucket
 from sayso_backend.engine.memory import Block, Stored
+from sayso_backend.engine.powers import power_of_two_from
 from sayso_backend.engine.tensor import Tensor, Tracer
 
 Column: TypeAlias = tuple[DType, int, int | None]  # a tensor's type, its rows' width, and its layer

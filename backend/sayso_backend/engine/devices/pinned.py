@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 
 from sayso_backend.engine.devices.binding import Handle, ggml
 from sayso_backend.engine.dtypes import Array
+from sayso_backend.engine.powers import power_of_two_from
 from sayso_backend.errors import DeviceError
 
 _LEAST_BYTES, _MOST_BYTES = 1 << 18, 512 << 20  # of one array, and of a whole pool
@@ -52,7 +53,7 @@ class PinnedPool:
 
     def empty(self, shape: Sequence[int], dtype: DTypeLike) -> Array:
         """Like `np.empty`, on any thread. An array that is small, or finds no room, is not pinned."""
-        size = 1 << (math.prod(shape) * np.dtype(dtype).itemsize - 1).bit_length()
+        size = power_of_two_from(math.prod(shape) * np.dtype(dtype).itemsize)
         if size < _LEAST_BYTES or not (buffer := self._take(size)):
             return np.empty(shape, dtype)
         weakref.finalize(loan := _Loan(buffer), self._idle[size].append, buffer).atexit = False

@@ -8,8 +8,8 @@ import numpy as np
 from sayso_backend.engine.devices.device import Device
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.graph import Function
-from sayso_backend.engine.kv_cache import power_of_two_from, power_of_two_within
 from sayso_backend.engine.leases import Lease
+from sayso_backend.engine.powers import power_of_two_from, power_of_two_within
 from sayso_backend.engine.scheduler.batcher import Batcher
 
 
@@ -35,7 +35,8 @@ class Stacker:
 
     async def run(self, lease: Lease[Any], *inputs: Array | Padded, optional: bool = False) -> Array:
         """An `optional` call raises NoRoom if the budget has no room for it even alone."""
-        if (device := lease.group.placement.device).is_cpu or lease.group.is_split:
+        if not lease.group.is_wholly_on_gpu:
+            device = lease.group.placement.device
             alone = (_stacked(device, [each])[0] if isinstance(each, Padded) else each for each in inputs)
             return (await lease.run(self._function, *alone))[0]
         kind = tuple(each.shape for each in inputs)

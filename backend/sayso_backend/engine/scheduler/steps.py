@@ -10,7 +10,8 @@ import numpy as np
 from sayso_backend.engine.cache.pool import AUDIO_PAGE, Batch, KVPool
 from sayso_backend.engine.dtypes import Array
 from sayso_backend.engine.kernels.cuda.nodes import reads_visible_rows
-from sayso_backend.engine.kv_cache import bucket, mask_of, power_of_two_from
+from sayso_backend.engine.kv_cache import bucket, mask_of
+from sayso_backend.engine.powers import power_of_two_from
 
 WIDEST = 64  # tokens, in a step of several sequences
 _GPU_WIDTHS = (1, 4, 16, 32, 48)  # padding costs a GPU less than another graph does

@@ -40,7 +40,7 @@ class Strides(Generic[Context]):
     def pay(self) -> bool:
         """A CPU would lose more on the steps that go past a sequence's end."""
         pool = self._scheduler.pool
-        return not (pool.placement.device.is_cpu or pool.group.is_split or pool.reach or pool.states.tensors)
+        return pool.group.is_wholly_on_gpu and not (pool.reach or pool.states.tensors)
 
     async def take(self, sequence: BatchSequence, context: Context, most: int, *inputs: Array) -> list[Array]:
         """From 1 to `most` steps. The outputs have a row for each, and the sequence has grown by as many."""

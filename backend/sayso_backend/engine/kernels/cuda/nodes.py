@@ -94,10 +94,11 @@ def attend_by_offset(
 
 
 def has_depthwise(x: Tensor, taps: Tensor, then: Before) -> bool:
+    if not x.graph.cuda_kernels:
+        return False
     fits = taps.width % 4 == 0 and math.prod(taps.shape[1:]) <= _MOST_TAPS
     fits &= then.activation in _ACTIVATIONS and then.gain == 1 and not then.epsilon
-    fits &= math.prod(x.shape[1:]) >= FEWEST_ROWS and (x.width == 1 or _is_aligned(x))
-    return x.graph.cuda_kernels and fits
+    return fits and math.prod(x.shape[1:]) >= FEWEST_ROWS and (x.width == 1 or _is_aligned(x))
 
 
 def reads_visible_rows(head_width: int, keys: int, queries: int) -> bool:
