@@ -2,7 +2,7 @@
 
 import re
 
-import pytest
+import numpy as np
 from playwright.sync_api import expect
 
 from tests.ecosystem.commands import write_wav
@@ -96,14 +96,15 @@ def test_a_refusal_is_in_plain_words_and_leaves_the_earlier_speech(page):
 
     name, flac = saved(speak, "flac")
     assert (name, flac[:4]) == ("speech.flac", b"fLaC")
-    assert decode(flac, 24000) == pytest.approx(decode(before, 24000), abs=1e-3)
+    np.testing.assert_allclose(decode(flac, 24000), decode(before, 24000), rtol=0, atol=1e-3)
 
 
 def test_a_complaint_that_the_server_is_away_goes_when_it_is_back(page):
     speak = section(page, "Speak")
     page.route("**/v1/**", lambda call: call.abort())
+    # A request made just after `route` returns can still get through, so first see one fail.
+    expect(page.locator("#connection")).to_have_text("Not connected")
     button(speak, "Speak").click()
     expect(speak.get_by_role("alert")).to_contain_text("cannot be reached")
-    expect(page.locator("#connection")).to_have_text("Not connected")
     page.unroute("**/v1/**")
     expect(page.get_by_role("alert")).to_have_count(0)

@@ -73,9 +73,7 @@ def test_typed_text_is_heard_and_the_timeline_follows_its_weights(page, site):
     page.evaluate(OVERHEAR)
     page.keyboard.press("Control+A")
     page.keyboard.type("Turn left. Stop.")
-    page.route(
-        "**/speech", lambda call: call.continue_(post_data=call.request.post_data_json | {"seed": 1}), times=1
-    )
+    page.evaluate("() => { Math.random = () => 2 ** -32 }")  # from which the page draws a seed of 1
     page.keyboard.press("Control+Enter")
     speak = section(page, "Speak")
     expect(button(speak, "Play")).to_be_visible()
@@ -85,7 +83,7 @@ def test_typed_text_is_heard_and_the_timeline_follows_its_weights(page, site):
     assert np.all(np.diff(starts) * 24000 > np.array([len(piece) for piece in pieces[:-1]]) - 0.5)
     played = np.concatenate(pieces)
     spoken, _ = site.speak("Turn left. Stop.", voice="alloy", seed=1, sample_rate=24000)
-    assert played == pytest.approx(spoken, abs=1e-3)
+    np.testing.assert_allclose(played, spoken, rtol=0, atol=1e-3)
     assert np.array_equal(decode(saved(speak, "wav")[1], 24000), played)
 
     vocoder = page.locator(".model", has_text="piper/").locator(".group", has_text="vocoder")
