@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -55,11 +55,6 @@ class Halving:
         return kept.reshape(1, -1, present.shape[2])
 
 
-def shares_graphs(lease: Lease[Any]) -> bool:
-    """Whether windows gain by going together. One alone fills a CPU."""
-    return lease.group.is_wholly_on_gpu
-
-
 def padded_length(positions: int) -> int:
     """Little padding, since it costs as much as speech. Long attention needs a multiple of 16 to be fast."""
     return bucket(positions, 8 if positions <= 128 else max(16, 2 ** (positions.bit_length() - 6)))
@@ -97,7 +92,7 @@ class Encoder:
             group.expect(self._through, span, x, self.positions.table(length), x[:, :1])
 
     async def __call__(self, lease: Lease[None], x: Floats) -> Floats:
-        if shares_graphs(lease):
+        if lease.group.is_wholly_on_gpu:  # one window alone fills a CPU
             with suppress(NoRoom):
                 return await self.batched(lease, x)
         return await self.in_parts(lease, x)

@@ -19,7 +19,7 @@ from sayso_backend.engine.scheduler.stacking import Padded, Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers import features
 from sayso_backend.layers.conformer import ConformerBlock, Shape
-from sayso_backend.layers.encoder import Encoder, Stage, shares_graphs
+from sayso_backend.layers.encoder import Encoder, Stage
 from sayso_backend.layers.features import SAMPLE_RATE, MelSpectrum, emphasised, standardised
 from sayso_backend.layers.relative_attention import Offsets, RelativeAttention
 from sayso_backend.layers.subsampling import FACTOR, Subsampling
@@ -105,7 +105,7 @@ class FastConformer:
 
     async def __call__(self, lease: Lease[None], mel: Floats) -> Floats:
         """`(frames, mels)` to `(positions, width)`."""
-        if shares_graphs(lease) and self.config.reach is None:
+        if lease.group.is_wholly_on_gpu and self.config.reach is None:
             with suppress(NoRoom):
                 return await self.batched(lease, mel)
         x = await self.subsampling(lease, mel)

@@ -15,7 +15,7 @@ from sayso_backend.engine.scheduler.stacking import Stacker
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.attention import block_attention, in_blocks
 from sayso_backend.layers.conformer import Projection
-from sayso_backend.layers.encoder import BATCH_POSITIONS, shares_graphs
+from sayso_backend.layers.encoder import BATCH_POSITIONS
 
 _CPU_STEP, _GPU_STEP = 4, 20  # runs, to a multiple of which a window is padded
 
@@ -53,7 +53,7 @@ class QueryPooling:
         group.expect(self._joined, x, x[:, :1])
 
     async def __call__(self, lease: Lease[None], x: Floats) -> Floats:
-        length = bucket(len(x), (_GPU_STEP if shares_graphs(lease) else _CPU_STEP) * self.run)
+        length = bucket(len(x), (_GPU_STEP if lease.group.is_wholly_on_gpu else _CPU_STEP) * self.run)
         present = (np.arange(length) < len(x)).astype(np.float32)[:, None]
         pooled = await self._stacker.run(lease, np.pad(x, ((0, length - len(x)), (0, 0))), present)
         return pooled[: math.ceil(len(x) / self.run) * self.queries]

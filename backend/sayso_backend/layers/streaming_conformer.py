@@ -19,7 +19,6 @@ from sayso_backend.engine.kv_cache import bucket
 from sayso_backend.engine.leases import Lease, NoRoom
 from sayso_backend.engine.tensor import Tensor
 from sayso_backend.layers.conformer import Macaron, Projection, Shape
-from sayso_backend.layers.encoder import shares_graphs
 from sayso_backend.layers.fast_conformer import EncoderConfig
 from sayso_backend.layers.relative_attention import HIDDEN, sinusoids
 from sayso_backend.layers.streams import Carry, Piece, Stepper, Tail, step_length
@@ -138,7 +137,7 @@ class ConformerStream:
             count = len(x) if len(x) <= most else most - most % self._context.chunk
             return self.piece(x[:count], is_last=is_last and count == len(x))
 
-        if shares_graphs(lease):
+        if lease.group.is_wholly_on_gpu:
             with suppress(NoRoom):
                 return await stepper.step(lease, first(max(_GPU_STEP, stepper.most)))
         return await stepper.step(lease, first(stepper.most))

@@ -17,7 +17,7 @@ from sayso_backend.engine.ops.signal import repeat
 from sayso_backend.engine.powers import power_of_two_from, power_of_two_within
 from sayso_backend.engine.scheduler.batcher import Batcher
 from sayso_backend.engine.tensor import Tensor
-from sayso_backend.layers.encoder import BATCH_POSITIONS, shares_graphs
+from sayso_backend.layers.encoder import BATCH_POSITIONS
 
 
 def step_length(positions: int) -> int:
@@ -105,7 +105,7 @@ class Stepper:
     async def step(self, lease: Lease[Any], piece: Piece) -> Floats:
         """`(real, width)`. Its tails move on only if it succeeds. Beyond `most`, it may raise NoRoom."""
         kind = piece.count, piece.is_last, *(tail.rows is None for tail in piece.tails)
-        share = piece.count / (BATCH_POSITIONS if shares_graphs(lease) else self.most)
+        share = piece.count / (BATCH_POSITIONS if lease.group.is_wholly_on_gpu else self.most)
         output, *kept = await self._batcher.submit(lease, piece, kind, share)
         for tail, rows in zip(piece.tails, kept, strict=False):
             tail.append(rows[-piece.real * tail.rate :])
@@ -115,7 +115,7 @@ class Stepper:
         """A GPU takes them in powers of two, so that a few graphs serve every count."""
         results: list[Sequence[Floats]] = []
         while left := pieces[len(results) :]:
-            batch = left[: power_of_two_within(len(left))] if shares_graphs(lease) else left
+            batch = left[: power_of_two_within(len(left))] if lease.group.is_wholly_on_gpu else left
             arguments = await lease.hold.on_host(_arguments, batch, for_batch=True)
             is_larger = len(batch) > 1 or batch[0].count > self.most
             output, *columns = await lease.run(self._graph, *arguments, optional=is_larger)

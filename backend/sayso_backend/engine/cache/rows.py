@@ -116,11 +116,11 @@ class Region:
             if self._block.placement.device.in_place:
                 self._mapped(tensor)[rows] = values[: len(rows)].reshape(len(rows), self._heads_apart, -1)
             else:
-                backend, size = placement.of(tensor).backend, values.shape[1]
+                device, size = placement.of(tensor), values.shape[1]
                 for start, row, count in runs:
                     address = values[start:].ctypes.data
-                    placement.of(tensor).copying(count * size).ggml_backend_tensor_set_async(
-                        backend, tensor.handle, address, row * size, count * size
+                    device.copying(count * size).ggml_backend_tensor_set_async(
+                        device.backend, tensor.handle, address, row * size, count * size
                     )
         if self.tensors and not placement.device.is_cpu:
             ggml.ggml_backend_synchronize(placement.device.backend)
